@@ -1,0 +1,41 @@
+"""What the contract raises. Adapters turn these into their framework's own types."""
+
+
+class AlgentaError(Exception):
+    """The root of the contract's errors."""
+
+
+class ConfigurationError(AlgentaError, ValueError):
+    """A setting is wrong. Only the developer can mend it."""
+
+
+class CallRefused(AlgentaError):
+    """A call broke a rule and was not sent."""
+
+    def __init__(self, message: str, *, mendable: bool = True) -> None:
+        super().__init__(message)
+        self.mendable = mendable
+
+
+class Fault(AlgentaError):
+    """A request got no usable answer.
+
+    Attributes:
+        may_have_acted: The engine may have carried the request out.
+        retry_after: The least wait, in seconds, after which another try could work. `None` if none could.
+    """
+
+    def __init__(self, message: str, *, may_have_acted: bool, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.may_have_acted = may_have_acted
+        self.retry_after = retry_after
+
+
+class KeyRefused(AlgentaError):
+    """The engine wants a key, or another key."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(
+            f"{address} refused the request for a missing or wrong API key (401). "
+            "Set ALGENTA_API_KEY, or pass api_key=, to a key of that engine."
+        )

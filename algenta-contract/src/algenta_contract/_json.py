@@ -1,0 +1,53 @@
+"""JSON text, in and out."""
+
+import re
+from typing import Any
+
+import msgspec
+from pydantic_core import from_json
+
+MAX_DEPTH = 200  # pydantic-core's own limit
+
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+_KEEPING_NUMBERS = msgspec.json.Decoder(float_hook=msgspec.Raw)
+
+
+class TooDeep(ValueError):
+    """The text nests deeper than `MAX_DEPTH`."""
+
+
+def parse(text: str | bytes | bytearray) -> Any:
+    """Parse JSON. Half of a surrogate pair, which a cut string can end in, reads as U+FFFD."""
+    try:
+        return from_json(text)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise TooDeep(f"nested more than {MAX_DEPTH} levels deep") from None
+        raw = text.encode() if isinstance(text, str) else bytes(text)
+        mended = _ESCAPE.sub(lambda escape: escape[1] or rb"\ufffd", raw)
+        if mended == raw:
+            raise
+    return parse(mended)
+
+
+def parse_or_text(text: str) -> Any:
+    """The value of a JSON text; any other text is its own value."""
+    try:
+        return parse(text)
+    except TooDeep:
+        raise
+    except ValueError:
+        return text
+
+
+def dump(value: Any) -> str:
+    """Compact JSON, with non-ASCII text as it is."""
+    return msgspec.json.encode(value).decode()
+
+
+def compact(text: str) -> str:
+    """The same JSON without indentation or needless escapes, each number spelt as it was."""
+    try:
+        return dump(_KEEPING_NUMBERS.decode(text))
+    except msgspec.DecodeError:
+        return text

@@ -1,0 +1,116 @@
+"""Reading what the engine answers, in every form that its releases use."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import _json
+from ._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionReceipt, without_flags
+
+BLOCKED_PREFIX = "execution_blocked_"
+_MENDABLE_CODES = frozenset({"invalid_argument", "invalid_arguments", "validation_error"})
+
+
+@dataclass(frozen=True)
+class EngineError:
+    """An error that the engine gave in place of a tool's result."""
+
+    message: str
+    code: str | None = None
+    status: int | None = None
+    mendable: bool = False
+    """Other arguments could make the call work."""
+
+    @property
+    def may_have_acted(self) -> bool:
+        """A server's own failure does not say how far the call got."""
+        return self.code == "mcp_upstream_unavailable" or (self.status or 0) >= 500
+
+    def __str__(self) -> str:
+        label = ", ".join(str(part) for part in (self.code, self.status) if part)
+        return f"{self.message} ({label})" if label else self.message
+
+
+def text_of(envelope: Mapping[str, Any]) -> str:
+    """The text of an MCP tool result."""
+    if (structured := envelope.get("structuredContent")) is not None:
+        # FastMCP boxes a result that is not a plain object.
+        boxed = isinstance(structured, dict) and structured.keys() == {"result"}
+        value = structured["result"] if boxed else structured
+        return value if isinstance(value, str) else _json.dump(value)
+    blocks = envelope.get("content") or ()
+    return "\n".join(block["text"] if block.get("type") == "text" else _json.dump(block) for block in blocks)
+
+
+def read_error(payload: Any, *, flagged: bool) -> EngineError | None:
+    """The error in a payload, whether or not `isError` flagged it."""
+    error = payload.get("error") if isinstance(payload, dict) else None
+    # A record may have an `error` column of its own, such as a job that failed. An error stands alone.
+    if not flagged and not (error and payload.keys() <= {"error", "request_id", "status_code", "message"}):
+        return None
+    if isinstance(error, str) and error:
+        status = _first(payload, "status_code", int)
+        message = ": ".join(filter(None, (error, _first(payload, "message", str))))
+        return EngineError(message, status=status, mendable=status in (None, 400, 422))
+    code, status = _first(payload, "code", str), _first(payload, "status_code", int)
+    message = _reason(payload) or (payload if isinstance(payload, str) else _json.dump(payload))
+    if details := _first(payload, "details", (list, dict)):
+        message = f"{message} {_json.dump(details)}"
+    mendable = code in _MENDABLE_CODES or (status in (400, 422) and "configuration" not in (code or ""))
+    return EngineError(message, code, status, mendable)
+
+
+def read_execution(payload: Any) -> ExecutionReceipt | ExecutionBlocked | None:
+    """The receipt or denial in a payload. Pass only `execute_decision`'s own."""
+    if not isinstance(payload, dict):
+        return None
+    if payload.get("execution_status") not in ("delivered", "failed"):
+        if blocked := _read_denial(payload):
+            return blocked
+        if "execution_status" not in payload or payload.get("error"):
+            return None
+    return ExecutionReceipt.from_payload(payload)
+
+
+def _read_denial(payload: dict[str, Any]) -> ExecutionBlocked | None:
+    codes = (layer.get(key) for layer in _layers(payload) for key in ("code", "error"))
+    code = next((c for c in codes if isinstance(c, str) and c.startswith(BLOCKED_PREFIX)), "")
+    gate = _first(payload, "gate", str) or code.removeprefix(BLOCKED_PREFIX)
+    if not gate:
+        return None
+    hint = _first(payload, "override_hint", str)
+    flag = EXECUTION_GATES.get(gate)
+    if flag and flag not in (hint or ""):
+        hint = f"{hint or ''} An operator can lift this gate with {flag}=True.".lstrip()
+    return ExecutionBlocked(
+        gate=gate,
+        code=code or _first(payload, "code", str) or BLOCKED_PREFIX + gate,
+        message=without_flags(_reason(payload) or "") or f"The {gate} gate denied this decision.",
+        override_hint=hint,
+    )
+
+
+def _layers(payload: Any) -> Iterator[dict[str, Any]]:
+    """An error and the errors that it wraps, from the outside in. Never the data beside them."""
+    if not isinstance(payload, dict):
+        return
+    yield payload
+    for inner in (payload.get("error"), payload.get("detail"), _rest_body(payload.get("message"))):
+        yield from _layers(inner)
+
+
+def _rest_body(message: Any) -> Any:
+    """The MCP server quotes a REST error as `API error 409: {...}`."""
+    if isinstance(message, str) and message.startswith("API error "):
+        return _json.parse_or_text(message.partition(": ")[2])
+    return None
+
+
+def _first(payload: Any, key: str, kind: type | tuple[type, ...]) -> Any:
+    return next((v for layer in _layers(payload) if (v := layer.get(key)) and isinstance(v, kind)), None)
+
+
+def _reason(payload: Any) -> str | None:
+    """The innermost message, which is the engine's own."""
+    found = [layer.get(key) for layer in _layers(payload) for key in ("message", "detail")]
+    return next((text for text in reversed(found) if text and isinstance(text, str)), None)

@@ -1,0 +1,198 @@
+"""An MCP session with one engine as one caller: the handshake, the cached tool list, and resending."""
+
+import asyncio
+import os
+import random
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import cachetools
+from mcp import ClientSession, types
+from mcp.shared.exceptions import MCPError
+from pydantic import TypeAdapter, ValidationError
+
+from .. import _json
+from .._endpoint import Endpoint
+from .._errors import Fault, KeyRefused
+from .._replies import EngineError, read_error, text_of
+from .._schemas import is_read
+from .._secrets import Redactor
+from ._faults import RateLimited
+from ._http import HttpDispatcher, SessionExpired
+
+T = TypeVar("T")
+Tools = tuple[types.Tool, ...]
+
+TOOL_LIST_SECONDS = 300.0
+_MAX_CONNECTIONS = 1024
+_MAX_PAGES = 1000
+_PAUSES = (0.05, 0.15, 0.45)
+_LONGEST_PAUSE = 2.0
+_LONGEST_PASSING_ERROR = 4096
+_NO_KEY = -32001
+_NOT_CARRIED_OUT = {types.PARSE_ERROR, types.INVALID_REQUEST, types.METHOD_NOT_FOUND}
+_TOOLS = TypeAdapter(Tools)
+
+
+class Connection:
+    """Its coroutines run only on the shared loop."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._session: ClientSession | None = None
+        self._handshake = asyncio.Lock()
+        self._listing: asyncio.Task[Tools] | None = None
+        self._tools: Tools | None = None
+        self._fresh_until = 0.0
+
+    def fresh_tools(self) -> Tools | None:
+        """The cached list, unless it has expired. Safe from any thread."""
+        return self._tools if time.monotonic() < self._fresh_until else None
+
+    async def list_tools(self, *, accept_stale: bool) -> Tools:
+        """Fetch the list. Callers that ask at the same time share one fetch."""
+        if self._listing is None or self._listing.done():
+            self._listing = asyncio.create_task(self._fetch_tools())
+            self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        try:
+            return await asyncio.shield(self._listing)
+        except Fault as fault:
+            # An outage should fail the calls that meet it, and not a whole run whose list just expired.
+            if accept_stale and self._tools is not None:
+                return self._tools
+            raise Fault(Redactor(self._endpoint.secrets).message(str(fault)), may_have_acted=False) from None
+
+    async def call_tool(self, tool: types.Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Call a tool, and return its MCP result."""
+
+        async def send(session: ClientSession) -> dict[str, Any]:
+            try:
+                envelope = (await session.call_tool(tool.name, arguments)).model_dump(
+                    by_alias=True, mode="json"
+                )
+            except MCPError as refusal:
+                if refusal.code != types.INVALID_PARAMS:
+                    raise
+                code = "unknown_tool" if "unknown tool" in refusal.message.lower() else "invalid_arguments"
+                envelope = {"structuredContent": {"error": {"code": code, "message": refusal.message}}}
+            error = _short_error(envelope)
+            if error and error.code == "unknown_tool":
+                self._expire_tools()
+            if error and error.code == "mcp_upstream_unavailable":
+                message = f"{self._endpoint.address} got no answer from the engine behind it: {error}."
+                raise Fault(f"{message} Check the engine's logs.", may_have_acted=True, retry_after=0)
+            return envelope
+
+        return await self._request(send, repeatable=is_read(tool), timeout=self._endpoint.read_timeout)
+
+    def _expire_tools(self) -> None:
+        self._fresh_until = 0.0
+
+    async def _fetch_tools(self) -> Tools:
+        async def send(session: ClientSession) -> Tools:
+            tools: list[types.Tool] = []
+            cursors: list[str | None] = [None]
+            while len(cursors) <= _MAX_PAGES:
+                page = await session.list_tools(params=types.PaginatedRequestParams(cursor=cursors[-1]))
+                tools += page.tools
+                if not page.next_cursor:
+                    return _shared(_TOOLS.dump_json(tuple(tools), by_alias=True, exclude_none=True))
+                if page.next_cursor in cursors:
+                    break
+                cursors.append(page.next_cursor)
+            raise Fault(
+                f"{self._endpoint.address} lists its tools in pages that never end.", may_have_acted=False
+            )
+
+        self._tools = await self._request(send, repeatable=True, timeout=self._endpoint.connect_timeout)
+        self._fresh_until = time.monotonic() + TOOL_LIST_SECONDS
+        return self._tools
+
+    async def _request(
+        self, send: Callable[[ClientSession], Awaitable[T]], *, repeatable: bool, timeout: float
+    ) -> T:
+        """Try within one deadline. Only what is repeatable, or never reached the engine, is tried again."""
+        deadline = time.monotonic() + timeout
+        pauses = iter(_PAUSES)
+        while True:
+            try:
+                return await self._attempt(send, deadline, timeout)
+            except Fault as fault:
+                arrived = fault.may_have_acted or isinstance(fault, RateLimited)
+                pause = next(pauses, None)
+                if pause is None or fault.retry_after is None or (arrived and not repeatable):
+                    raise
+                pause = max(pause * random.uniform(0.8, 1.2), fault.retry_after)
+                if pause > min(_LONGEST_PAUSE, deadline - time.monotonic()):
+                    raise
+            await asyncio.sleep(pause)
+
+    async def _attempt(
+        self, send: Callable[[ClientSession], Awaitable[T]], deadline: float, timeout: float
+    ) -> T:
+        address, session = self._endpoint.address, None
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                session = self._session or await self._open()
+                return await send(session)
+        except TimeoutError:
+            message = (
+                f"{address} did not answer within {timeout:g} s. Check the engine's load, or allow more time."
+            )
+            fault = Fault(message, may_have_acted=True)
+        except MCPError as error:
+            if error.code == _NO_KEY and "time" not in error.message.lower():
+                raise KeyRefused(address) from None
+            message = f"{address} answered MCP error {error.code}: {error.message[:500]}"
+            fault = Fault(message, may_have_acted=error.code not in _NOT_CARRIED_OUT)
+        except (ValidationError, RuntimeError):  # The SDK's ways of refusing a result.
+            fault = Fault(f"{address} sent a reply that is not valid MCP.", may_have_acted=True)
+        except Fault as raised:
+            fault = raised
+        if session is None:  # The handshake failed, so the request itself never left.
+            fault.may_have_acted = False
+        elif self._session is session and (isinstance(fault, SessionExpired) or _was_refused(fault)):
+            self._session = None
+        raise fault
+
+    async def _open(self) -> ClientSession:
+        async with self._handshake:
+            if self._session is None:
+                dispatcher = HttpDispatcher(self._endpoint, self._expire_tools)
+                session = ClientSession(dispatcher=dispatcher, validate_tool_results=False)
+                await session.initialize()
+                self._session = session
+            return self._session
+
+
+def _was_refused(fault: Fault) -> bool:
+    """A server that restarted with other settings refuses the old session, in ways that vary."""
+    return not fault.may_have_acted and fault.retry_after is None
+
+
+def _short_error(envelope: dict[str, Any]) -> EngineError | None:
+    """Look for the errors that concern the transport, without parsing each large result twice."""
+    text = text_of(envelope)
+    if len(text) > _LONGEST_PASSING_ERROR or '"error"' not in text:
+        return None
+    try:
+        return read_error(_json.parse(text), flagged=False)
+    except ValueError:
+        return None
+
+
+@lru_cache(maxsize=8)
+def _shared(listing: bytes) -> Tools:
+    """Callers who were each sent the same list hold one copy of it."""
+    return _TOOLS.validate_json(listing)
+
+
+@cachetools.cached(
+    cachetools.LRUCache(_MAX_CONNECTIONS), key=lambda endpoint: (os.getpid(), endpoint), lock=threading.Lock()
+)
+def connection_to(endpoint: Endpoint) -> Connection:
+    """This process's connection for one address, key and set of headers."""
+    return Connection(endpoint)

@@ -1,0 +1,77 @@
+"""The one event loop on which every request runs.
+
+A pooled connection belongs to one loop. Giving the pool a loop of its own lets threads, a second
+`asyncio.run` and synchronous callers all share it.
+"""
+
+import asyncio
+import concurrent.futures
+import os
+import sys
+import threading
+from collections.abc import Coroutine
+from contextvars import Context, ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_INTERRUPT_POLL_SECONDS = 0.1
+_owner: ContextVar[int | None] = ContextVar("algenta_owner_thread", default=None)
+_lock = threading.Lock()
+# By process id: a forked child starts its own, and must not finalize its parent's.
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+def started_loop() -> asyncio.AbstractEventLoop | None:
+    """This process's loop, if any request has needed it."""
+    return _loops.get(os.getpid())
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    if (loop := started_loop()) is None:
+        with _lock:
+            if (loop := started_loop()) is None:
+                loop = asyncio.new_event_loop()
+                threading.Thread(
+                    target=Context().run, args=[loop.run_forever], name="algenta-io", daemon=True
+                ).start()
+                _loops[os.getpid()] = loop
+    return loop
+
+
+async def run_async(work: Coroutine[Any, Any, T]) -> T:
+    """Await work on the shared loop. Cancelling the caller cancels the work."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _loop()))
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """Block until work on the shared loop is done, or Ctrl-C is pressed."""
+    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    try:
+        while True:
+            try:
+                return future.result(_INTERRUPT_POLL_SECONDS)
+            except concurrent.futures.TimeoutError:
+                if future.done():
+                    return future.result()
+                if _owner_is_interrupted():
+                    raise KeyboardInterrupt from None
+    finally:
+        future.cancel()
+
+
+def interrupt_with_this_thread() -> None:
+    """Let Ctrl-C in this thread also end the calls of workers that copy its context.
+
+    Python interrupts only the main thread. A framework that waits there for its pool of workers
+    would otherwise hang until the engine answers.
+    """
+    _owner.set(threading.get_ident())
+
+
+def _owner_is_interrupted() -> bool:
+    owner = _owner.get()
+    if owner is None or owner == threading.get_ident():
+        return False
+    handling: Any = sys._current_exceptions().get(owner)  # Documented, despite its name.
+    return isinstance(handling[1] if isinstance(handling, tuple) else handling, KeyboardInterrupt)

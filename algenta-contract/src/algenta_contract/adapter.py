@@ -1,0 +1,60 @@
+"""What an adapter needs beyond the public names. Applications do not import this."""
+
+from ._call import Call, Result, text_envelope, unanswered
+from ._endpoint import (
+    API_KEY_VARIABLE,
+    BASE_URL_VARIABLE,
+    DEFAULT_CONNECT_TIMEOUT,
+    DEFAULT_MAX_REPLY_BYTES,
+    DEFAULT_READ_TIMEOUT,
+    Endpoint,
+    resolve_endpoint,
+    url_holds_a_secret,
+)
+from ._errors import Fault, KeyRefused
+from ._evidence import Evidence, PastCall, find_evidence
+from ._gateway import Gateway
+from ._json import compact, dump, parse_or_text
+from ._policy import Policy
+from ._profiles import EXECUTE_DECISION, LOG_DECISION, tools_of
+from ._replies import text_of
+from ._schemas import is_read
+from ._secrets import Redactor, names_a_secret
+from ._transcript import read_outcome, write_outcome
+from ._transport import close_idle_connections, interrupt_with_this_thread
+
+__all__ = [
+    "API_KEY_VARIABLE",
+    "BASE_URL_VARIABLE",
+    "DEFAULT_CONNECT_TIMEOUT",
+    "DEFAULT_MAX_REPLY_BYTES",
+    "DEFAULT_READ_TIMEOUT",
+    "EXECUTE_DECISION",
+    "LOG_DECISION",
+    "Call",
+    "Endpoint",
+    "Evidence",
+    "Fault",
+    "Gateway",
+    "KeyRefused",
+    "PastCall",
+    "Policy",
+    "Redactor",
+    "Result",
+    "close_idle_connections",
+    "compact",
+    "dump",
+    "find_evidence",
+    "interrupt_with_this_thread",
+    "is_read",
+    "names_a_secret",
+    "parse_or_text",
+    "read_outcome",
+    "resolve_endpoint",
+    "text_envelope",
+    "text_of",
+    "tools_of",
+    "unanswered",
+    "url_holds_a_secret",
+    "write_outcome",
+]
