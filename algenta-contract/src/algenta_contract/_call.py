@@ -101,6 +101,10 @@ class Call:
         else:
             self.result = Result("ok", payload, envelope=envelope)
 
+    def abandon(self, cause: str) -> None:
+        """Send nothing, because an earlier try at this write may have been sent."""
+        self.result = unanswered(self._name, self._arguments, cause)
+
     def _receipt(self, sent: dict[str, Any], envelope: Mapping[str, Any]) -> Result:
         payload = {"decision_id": self._arguments.get("decision_id"), **sent}
         if self._policy.webhook_url is not None:

@@ -1,0 +1,42 @@
+"""Governed Algenta tools for Pydantic AI agents."""
+
+from algenta_contract import (
+    DEFAULT_PROFILE,
+    EXECUTION_GATES,
+    GATE_BYPASS_TOOLS,
+    NEVER_MODEL_FACING_FIELDS,
+    PROFILE_TOOLS,
+    TOOL_PROFILES,
+    ConfigurationError,
+    ExecutionBlocked,
+    ExecutionOutcome,
+    ExecutionReceipt,
+    ExecutionUnknown,
+    Guardrails,
+    ToolProfile,
+)
+
+from ._capability import Algenta
+from ._history import execution_outcomes
+from ._operator import operator_client
+from ._toolset import AlgentaToolset
+
+__all__ = [
+    "DEFAULT_PROFILE",
+    "EXECUTION_GATES",
+    "GATE_BYPASS_TOOLS",
+    "NEVER_MODEL_FACING_FIELDS",
+    "PROFILE_TOOLS",
+    "TOOL_PROFILES",
+    "Algenta",
+    "AlgentaToolset",
+    "ConfigurationError",
+    "ExecutionBlocked",
+    "ExecutionOutcome",
+    "ExecutionReceipt",
+    "ExecutionUnknown",
+    "Guardrails",
+    "ToolProfile",
+    "execution_outcomes",
+    "operator_client",
+]

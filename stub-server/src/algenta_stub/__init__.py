@@ -1,0 +1,18 @@
+"""A small working stand-in for the Algenta engine, to develop and test against."""
+
+from ._engine import Delivery, Engine, EngineCall, Policy
+from ._faults import Fault, Faults, Request
+from ._mcp import Listing
+from ._server import StubServer
+
+__all__ = [
+    "Delivery",
+    "Engine",
+    "EngineCall",
+    "Fault",
+    "Faults",
+    "Listing",
+    "Policy",
+    "Request",
+    "StubServer",
+]

@@ -57,8 +57,8 @@ def of_status(response: httpx2.Response, address: str) -> AlgentaError:
     if response.next_request is not None:
         target = response.next_request.url
         return Fault(
-            f"{said} It redirects to {target.scheme}://{target.netloc.decode()}, and the key does not follow. "
-            "If the engine is there, use that as base_url.",
+            f"{said} It redirects to {target.scheme}://{target.netloc.decode()}. "
+            "The key does not follow it. If the engine is there, use that as base_url.",
             may_have_acted=status == 303,
         )
     advice = _STATUS_ADVICE.get(status, f"The request was refused. {_CHECK_ADDRESS}")

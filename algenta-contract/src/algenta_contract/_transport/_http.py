@@ -94,10 +94,10 @@ class HttpDispatcher:
             raise
         except Exception as error:
             failure = error
-        # Raised out here, so that the client's exception, which holds the request and its key, is not chained.
+        # Raised out here, so as not to chain the client's exception, which holds the request and its key.
         if not sending:
             raise ConfigurationError(
-                f"Could not set up HTTP ({type(failure).__name__}). Check SSL_CERT_FILE and the proxy variables."
+                f"Could not set up HTTP ({type(failure).__name__}). Check SSL_CERT_FILE and proxy variables."
             )
         raise _faults.of_exception(failure, self._endpoint.address)
 

@@ -1,0 +1,193 @@
+"""The toolset."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+from haystack.core.serialization import generate_qualified_class_name
+from haystack.utils import Secret, deserialize_callable, serialize_callable
+from haystack_integrations.tools.mcp import MCPConnectionError, MCPToolset, StreamableHttpServerInfo
+from mcp import types
+
+from algenta_contract import DEFAULT_PROFILE, AlgentaError, ConfigurationError, Guardrails, ToolProfile
+from algenta_contract.adapter import (
+    DEFAULT_CONNECT_TIMEOUT,
+    DEFAULT_MAX_REPLY_BYTES,
+    DEFAULT_READ_TIMEOUT,
+    Gateway,
+    close_idle_connections,
+    interrupt_with_this_thread,
+    tools_of,
+)
+
+from ._settings import KEY_FROM_ENVIRONMENT, Settings, loaded
+from ._tool import build_tool
+
+OutputsToState = dict[str, dict[str, dict[str, Any]]]
+
+
+class AlgentaToolset(MCPToolset):
+    """A profile's Algenta tools. It connects on `warm_up()`, which an Agent calls.
+
+    Args:
+        base_url: The engine's address. By default `ALGENTA_BASE_URL`, then `http://localhost:8000/mcp`.
+        profile: `observe`, `govern`, `execute` or `full`.
+        api_key: The engine's key. By default `ALGENTA_API_KEY`, if that is set.
+        headers: More HTTP headers, sent beside the key.
+        connection_timeout: Seconds to connect and list the tools.
+        invocation_timeout: Seconds for one call, resends included.
+        guardrails: Limits on what the model may do within the profile.
+        max_reply_bytes: A larger reply is refused.
+        inputs_from_state: For each tool's name, the State keys that fill its parameters.
+        outputs_to_state: For each tool's name, what it writes to the State. Such a tool's
+            `invoke()` returns the parsed payload, as `MCPToolset`'s does.
+    """
+
+    def __init__(
+        self,
+        *,
+        base_url: str | Secret | None = None,
+        profile: ToolProfile = DEFAULT_PROFILE,
+        api_key: str | Secret | None = KEY_FROM_ENVIRONMENT,
+        headers: Mapping[str, str | Secret] | None = None,
+        connection_timeout: float = DEFAULT_CONNECT_TIMEOUT,
+        invocation_timeout: float = DEFAULT_READ_TIMEOUT,
+        guardrails: Guardrails | None = None,
+        max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
+        inputs_from_state: dict[str, dict[str, str]] | None = None,
+        outputs_to_state: OutputsToState | None = None,
+    ) -> None:
+        tools_of(profile)
+        self.profile = profile
+        self._settings = Settings(
+            base_url, api_key, headers, connection_timeout, invocation_timeout, max_reply_bytes, guardrails
+        )
+        self._gateway: Gateway | None = None
+        self._built_from: Mapping[str, types.Tool] | None = None
+        self._lock = threading.RLock()
+        super().__init__(
+            StreamableHttpServerInfo(url="http://localhost"),  # warm_up() puts the real address in.
+            connection_timeout=connection_timeout,
+            invocation_timeout=invocation_timeout,
+            inputs_from_state=inputs_from_state,
+            outputs_to_state=outputs_to_state,
+        )
+
+    def warm_up(self) -> None:
+        """Connect and build the tools. Once warm, it asks the engine only when the list has expired."""
+        interrupt_with_this_thread()
+        with _connecting():
+            self._build(self._open_gateway().tools(refresh=self._built_from is None))
+
+    async def warm_up_async(self) -> None:
+        """`warm_up`, for async callers."""
+        with _connecting():
+            self._build(await self._open_gateway().tools_async(refresh=self._built_from is None))
+
+    def close(self) -> None:
+        """Close idle sockets. The next `warm_up()` reads the environment and the tool list again."""
+        with self._lock:
+            self._gateway = self._built_from = None
+        close_idle_connections()
+
+    def __enter__(self) -> Self:
+        self.warm_up()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        """Close nothing: idle sockets close themselves, and a copy may still be in use."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"AlgentaToolset(profile={self.profile!r}, base_url={self._settings.base_url!r})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings, without any secret."""
+        data = {
+            **self._settings.to_dict(),
+            "profile": self.profile,
+            "inputs_from_state": self.inputs_from_state or None,
+            "outputs_to_state": _with_handlers(self.outputs_to_state, serialize_callable),
+        }
+        return {"type": generate_qualified_class_name(type(self)), "data": data}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Load a saved toolset. This does not connect."""
+        settings = loaded(data["data"])
+        settings["outputs_to_state"] = _with_handlers(settings.get("outputs_to_state"), deserialize_callable)
+        return cls(**settings)
+
+    def _open_gateway(self) -> Gateway:
+        with self._lock:
+            if self._gateway is None:
+                self._gateway = self._settings.gateway(self.profile)
+                self.server_info = StreamableHttpServerInfo(url=self._gateway.endpoint.address)
+            return self._gateway
+
+    def _build(self, offered: Mapping[str, types.Tool]) -> None:
+        with self._lock:
+            if offered is self._built_from:
+                return
+            if strays := sorted({*self.inputs_from_state, *self.outputs_to_state} - offered.keys()):
+                raise ConfigurationError(f"A state mapping names {strays[0]!r}, which this toolset lacks.")
+            self.tools = [
+                build_tool(
+                    spec,
+                    self._open_gateway,
+                    self.inputs_from_state.get(name),
+                    self.outputs_to_state.get(name),
+                )
+                for name, spec in offered.items()
+            ]
+            self._built_from = offered
+
+
+def create_algenta_tools(
+    *,
+    base_url: str | Secret | None = None,
+    profile: ToolProfile = DEFAULT_PROFILE,
+    api_key: str | Secret | None = KEY_FROM_ENVIRONMENT,
+    headers: Mapping[str, str | Secret] | None = None,
+    connection_timeout: float = DEFAULT_CONNECT_TIMEOUT,
+    invocation_timeout: float = DEFAULT_READ_TIMEOUT,
+    guardrails: Guardrails | None = None,
+    max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
+    inputs_from_state: dict[str, dict[str, str]] | None = None,
+    outputs_to_state: OutputsToState | None = None,
+) -> AlgentaToolset:
+    """Build an `AlgentaToolset` from the same arguments, and connect it.
+
+    Raises:
+        MCPConnectionError: The engine could not be reached.
+        ConfigurationError: A setting is wrong.
+    """
+    toolset = AlgentaToolset(**locals())
+    toolset.warm_up()
+    return toolset
+
+
+@contextmanager
+def _connecting() -> Iterator[None]:
+    try:
+        yield
+    except ConfigurationError:
+        raise
+    except AlgentaError as error:
+        raise MCPConnectionError(str(error), operation="connect") from None
+
+
+def _with_handlers(config: OutputsToState | None, convert: Callable[[Any], Any]) -> OutputsToState | None:
+    return {
+        tool: {
+            key: {field: convert(value) if field == "handler" else value for field, value in rule.items()}
+            for key, rule in rules.items()
+        }
+        for tool, rules in (config or {}).items()
+    } or None

@@ -1,0 +1,48 @@
+"""Keeping a write to one send under Temporal and DBOS. Neither is imported here."""
+
+import sys
+import uuid
+from datetime import timedelta
+from typing import Any
+
+NOTE = "algenta"
+"""The key of the tool metadata in which the workflow tells the activity about one call."""
+
+INTERRUPTED = "The worker stopped while the call was under way."
+_MARGIN_SECONDS = 5
+
+
+def activity_config(given: dict[str, Any], *, is_read: bool, seconds: float) -> dict[str, Any]:
+    """By default Temporal gives an activity 60 s, and then tries it again without limit."""
+    config = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS), **given}
+    return config if is_read else {**config, "retry_policy": {"maximum_attempts": 1}}
+
+
+def is_lost_activity(error: Exception) -> bool:
+    """Whether Temporal gave an activity up, other than because the workflow was cancelled."""
+    errors = sys.modules.get("temporalio.exceptions")
+    return bool(
+        errors and isinstance(error, errors.ActivityError) and not errors.is_cancelled_exception(error)
+    )
+
+
+def dbos_workflow() -> Any:
+    """The `DBOS` class, if this code runs in one of its workflows."""
+    dbos = getattr(sys.modules.get("dbos"), "DBOS", None)
+    return dbos if dbos and dbos.workflow_id and dbos.step_id is None else None
+
+
+async def is_recovering() -> bool:
+    """Whether an earlier execution of this DBOS workflow came as far as this write.
+
+    DBOS runs an unfinished step again. A step before it records a random mark, so a recovered
+    workflow gets back a mark that is not its own. A write that had finished is not run at all.
+    """
+    if (dbos := dbos_workflow()) is None:
+        return False
+    mark = uuid.uuid4().hex
+
+    async def record() -> str:
+        return mark
+
+    return bool(await dbos.run_step_async({"name": "algenta.before_write"}, record) != mark)

@@ -1,0 +1,3 @@
+from pydantic_ai import models
+
+models.ALLOW_MODEL_REQUESTS = False

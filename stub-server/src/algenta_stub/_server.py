@@ -1,0 +1,152 @@
+"""Both faces on one port, on a background thread."""
+
+import asyncio
+import socket
+import threading
+from os import PathLike
+from typing import Self
+
+import uvicorn
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from starlette.applications import Starlette
+from starlette.routing import Route
+
+from ._engine import Engine, EngineCall
+from ._faults import Faults, Request
+from ._front import Front
+from ._mcp import Listing, mcp_server
+from ._rest import rest_routes
+
+
+class _Uvicorn(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.settled, self._stopping = threading.Event(), asyncio.Event()
+
+    async def main_loop(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.settled.set()
+        await self._stopping.wait()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+
+    def serve_on(self, listener: socket.socket) -> None:
+        try:
+            self.run([listener])
+        finally:
+            listener.close()
+            self.settled.set()
+
+    def stop(self) -> None:
+        self._loop.call_soon_threadsafe(self._stopping.set)
+
+    def hang_up(self, client: tuple[str, int]) -> None:
+        for connection in list(self.server_state.connections):
+            if connection.transport.get_extra_info("peername")[:2] == client:
+                connection.transport.close()
+
+
+class StubServer:
+    """A stand-in for the Algenta engine. Use it with `with`, or call `start` and `stop`.
+
+    Args:
+        api_key: The key that calls must carry. With `None`, none is needed.
+        seed: Seeds the simulations.
+        host: The address to listen on.
+        port: The port. `0` takes a free one, and keeps it across restarts.
+        sse: Reply with event streams. The real server replies with JSON.
+        stateful: Hand out session ids, which a restart forgets. The real server is stateless.
+        certificate: A PEM file with a key and its chain, to serve HTTPS.
+
+    Attributes:
+        engine: The state: policy, decisions and deliveries.
+        faults: Orders faults.
+        listing: The tools that are listed, and their paging.
+        requests: Every HTTP request, in order.
+    """
+
+    def __init__(
+        self,
+        *,
+        api_key: str | None = None,
+        seed: int = 0,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        sse: bool = False,
+        stateful: bool = False,
+        certificate: str | PathLike[str] | None = None,
+    ) -> None:
+        self.engine = Engine(api_key=api_key, seed=seed)
+        self.faults = Faults()
+        self.listing = Listing()
+        self.requests: list[Request] = []
+        self.host, self.port = host, port
+        self._sse, self._stateful, self._certificate = sse, stateful, certificate
+        self._running: tuple[_Uvicorn, threading.Thread] | None = None
+
+    @property
+    def origin(self) -> str:
+        """The REST face's address, for `algenta-sdk` and `algenta-mcp`."""
+        return f"{'https' if self._certificate else 'http'}://{self.host}:{self.port}"
+
+    @property
+    def url(self) -> str:
+        """The MCP face's address, for the adapters."""
+        return f"{self.origin}/mcp"
+
+    def calls(self, tool: str | None = None) -> list[EngineCall]:
+        """The calls that reached the engine: all, or one tool's."""
+        return [call for call in self.engine.calls if tool in (None, call.tool)]
+
+    def start(self) -> Self:
+        """Start listening, and return once requests are served."""
+        if self._running:
+            return self
+        sessions = StreamableHTTPSessionManager(
+            mcp_server(self.engine, self.listing), json_response=not self._sse, stateless=not self._stateful
+        )
+        routes = [Route("/mcp", StreamableHTTPASGIApp(sessions)), *rest_routes(self.engine)]
+        app = Starlette(routes=routes, lifespan=lambda _: sessions.run())
+        front = Front(app, self.engine, self.faults, self.requests, lambda client: server.hang_up(client))
+        config = uvicorn.Config(
+            front,
+            interface="asgi3",
+            loop="asyncio",
+            ws="none",
+            proxy_headers=False,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=2,
+            ssl_certfile=self._certificate,
+        )
+        config.load()
+        server: _Uvicorn = _Uvicorn(config)
+        listener = socket.create_server((self.host, self.port))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port = listener.getsockname()[1]
+        thread = threading.Thread(target=server.serve_on, args=[listener], name="algenta-stub", daemon=True)
+        thread.start()
+        server.settled.wait()
+        if not server.started:
+            raise RuntimeError("The stub did not start. The uvicorn.error logger says why.")
+        self._running = server, thread
+        return self
+
+    def stop(self) -> None:
+        """Drop every connection and ordered fault, and stop listening. The engine keeps its state."""
+        if self._running:
+            (server, thread), self._running = self._running, None
+            server.stop()
+            self.faults.clear()
+            thread.join()
+
+    def restart(self) -> None:
+        """Stop, and start again on the same port."""
+        self.stop()
+        self.start()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()

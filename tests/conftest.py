@@ -1,0 +1,72 @@
+"""The fixtures that run one scenario for each adapter, against each server."""
+
+import contextlib
+import functools
+from dataclasses import dataclass
+
+import pytest
+from pydantic_ai import models
+
+from algenta_stub import StubServer
+from support import haystack_driver, pydantic_driver
+from support.script import KEY
+from support.vendor import Unavailable, free_port, vendor_server
+
+models.ALLOW_MODEL_REQUESTS = False
+
+
+@dataclass
+class Server:
+    name: str
+    url: str
+    stub: StubServer
+
+
+@pytest.fixture(scope="session")
+def vendor():
+    """Gives a release's URL, and the port on which it expects the engine."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def start(version):
+            port = free_port()
+            try:
+                return stack.enter_context(vendor_server(version, port)), port
+            except Unavailable as reason:
+                return None, reason
+
+        def get(version):
+            url, port_or_reason = start(version)
+            return (url, port_or_reason) if url else pytest.skip(str(port_or_reason))
+
+        yield get
+
+
+@pytest.fixture(params=["stub", "1.0.41", "1.0.17"])
+def server(request, vendor):
+    url, port = (None, 0) if request.param == "stub" else vendor(request.param)
+    with StubServer(api_key=KEY, port=port) as stub:
+        yield Server(request.param, url or stub.url, stub)
+
+
+@pytest.fixture(params=[haystack_driver.Driver, pydantic_driver.Driver], ids=["haystack", "pydantic-ai"])
+def adapter(request):
+    return request.param
+
+
+@pytest.fixture
+def connect(adapter, server):
+    """Each adapter on each server."""
+    return functools.partial(adapter, base_url=server.url, api_key=KEY, profile="execute")
+
+
+@pytest.fixture
+def stub():
+    with StubServer(api_key=KEY) as stub:
+        yield stub
+
+
+@pytest.fixture
+def on_stub(adapter, stub):
+    """Each adapter on the stub alone, for what only it can play."""
+    return functools.partial(adapter, base_url=stub.url, api_key=KEY, profile="execute")

@@ -1,0 +1,78 @@
+"""Runs a script through a real Pydantic AI Agent."""
+
+import asyncio
+
+from pydantic_ai import (
+    Agent,
+    ModelMessagesTypeAdapter,
+    ModelResponse,
+    RetryPromptPart,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserError,
+)
+from pydantic_ai.mcp import MCPError
+from pydantic_ai.models.function import FunctionModel
+
+from pydantic_ai_algenta import AlgentaToolset, ConfigurationError, execution_outcomes
+from support.script import Run, Seen, calls_of
+
+
+def seen_in(messages):
+    seen = []
+    for part in (part for message in messages for part in message.parts):
+        if isinstance(part, RetryPromptPart):
+            seen.append(Seen(part.tool_name, part.model_response(), "error"))
+        elif isinstance(part, ToolReturnPart):
+            signal = {"success": "ok", "denied": "denied"}.get(part.outcome, "error")
+            seen.append(Seen(part.tool_name, part.model_response_str(), signal))
+    return seen
+
+
+def scripted(*steps, offered=None):
+    remaining = list(steps)
+
+    async def respond(messages, info):
+        if offered is not None and not offered:
+            for tool in info.function_tools:
+                offered[tool.name] = {
+                    "description": tool.description,
+                    "parameters": tool.parameters_json_schema,
+                }
+        if not remaining:
+            return ModelResponse([TextPart("Done.")])
+        calls = calls_of(remaining.pop(0), lambda: seen_in(messages))
+        return ModelResponse([ToolCallPart(c.tool, c.arguments) for c in calls])
+
+    return FunctionModel(respond)
+
+
+class Driver:
+    connection_error = MCPError
+    key_error = UserError
+    setup_error = (ConfigurationError, UserError)
+
+    def __init__(self, *, timeout=None, **options):
+        if timeout:
+            options["read_timeout"] = timeout
+        self.toolset = AlgentaToolset(**options)
+
+    def run(self, *steps, **options):
+        return asyncio.run(self.run_async(*steps, **options))
+
+    async def run_async(self, *steps, history=(), prompt="Go."):
+        run = Run()
+        agent = Agent(scripted(*steps, offered=run.offered), toolsets=[self.toolset], retries=20)
+        result = await agent.run(prompt, message_history=list(history))
+        new = result.new_messages()
+        run.messages, run.results, run.outcomes = result.all_messages(), seen_in(new), execution_outcomes(new)
+        return run
+
+    def call_directly(self, tool, arguments):
+        """Call a tool that the framework would not route, and return what it says."""
+        return asyncio.run(self.toolset.wrapped.direct_call_tool(tool, arguments))["message"]
+
+    @staticmethod
+    def stored(messages):
+        return ModelMessagesTypeAdapter.validate_json(ModelMessagesTypeAdapter.dump_json(messages))

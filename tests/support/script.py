@@ -1,0 +1,93 @@
+"""A model's script, in no framework's terms.
+
+A step is a call, a list of calls to make at once, or a function from the results so far to either.
+"""
+
+import json
+from dataclasses import dataclass, field
+
+KEY = "de_test_0123456789abcdef"
+HOOK = "https://hooks.example/orders"
+SAFE = [{"name": "revenue", "low": 900, "high": 1500}, {"name": "cost", "low": 400, "high": 800}]
+RISKY = [{"name": "revenue", "low": 100, "high": 900}, {"name": "cost", "low": 400, "high": 800}]
+
+
+@dataclass
+class Call:
+    tool: str
+    arguments: dict
+
+
+@dataclass
+class Seen:
+    """A tool's result as the model reads it. `signal` is ok, denied or error."""
+
+    tool: str
+    text: str
+    signal: str
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+
+@dataclass
+class Run:
+    results: list = field(default_factory=list)
+    outcomes: list = field(default_factory=list)
+    offered: dict = field(default_factory=dict)
+    messages: list = field(default_factory=list)
+
+    @property
+    def signals(self):
+        return [result.signal for result in self.results]
+
+    @property
+    def last(self):
+        return self.results[-1]
+
+
+def calls_of(step, results):
+    step = step(results()) if callable(step) else step
+    return step if isinstance(step, list) else [step]
+
+
+def call(tool, /, **arguments):
+    return Call(tool, arguments)
+
+
+def simulate(variables=SAFE):
+    return call("simulate", variables=variables, n_simulations=200)
+
+
+def log(confidence=0.9, **more):
+    return call("log_decision", chosen_action="restock", confidence=confidence, **more)
+
+
+def latest(results, tool, name):
+    return next(r.json[name] for r in reversed(results) if r.tool.endswith(tool) and r.signal == "ok")
+
+
+def log_run(**more):
+    """Log a decision on the latest simulation."""
+    return lambda results: log(run_id=latest(results, "simulate", "run_id"), **more)
+
+
+def execute(**more):
+    """Execute the latest decision."""
+    return lambda results: execute_id(latest(results, "log_decision", "decision_id"), **more)
+
+
+def execute_id(decision_id, **more):
+    return call("execute_decision", **{"decision_id": decision_id, "webhook_url": HOOK, **more})
+
+
+def logged(stub, confidence=0.9):
+    """The id of a decision that is put straight into the engine."""
+    request = {"chosen_action": "restock", "confidence": confidence}
+    return stub.engine.handle("log_decision", request, stub.engine.api_key)["id"]
+
+
+def text_result(payload, is_error=False):
+    text = payload if isinstance(payload, str) else json.dumps(payload, indent=2)
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}

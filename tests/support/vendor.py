@@ -1,0 +1,82 @@
+"""Starts the vendor's real MCP server, in front of a stub's REST face on loopback."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+
+class Unavailable(Exception):
+    """A release cannot be had on this machine."""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for_port(port, process):
+    """Another process gives no sign but its socket, so this polls."""
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.05)
+    raise RuntimeError(f"{process.args} did not start listening.")
+
+
+@contextlib.contextmanager
+def running(command, port, **options):
+    """A server's process and its children, from when it listens."""
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
+    ) as process:
+        try:
+            wait_for_port(port, process)
+            yield process
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    child.kill()
+            process.kill()
+
+
+def newer_python():
+    """What to give uv for Python 3.12 or later. uv does not see the versions that pyenv has not activated."""
+    if sys.version_info >= (3, 12):
+        return sys.executable
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    return str(min(pyenv.glob("versions/3.1[2-9].*/bin/python"), default=">=3.12"))
+
+
+@contextlib.contextmanager
+def vendor_server(version, rest_port):
+    """The URL of `algenta-mcp` at this version."""
+    if not shutil.which("uvx"):
+        raise Unavailable("uvx is not on PATH.")
+    python = sys.executable if version == "1.0.17" else newer_python()
+    uvx = ["uvx", "--quiet", "--python", python, "--exclude-newer", "2027-01-02T00:00:00Z"]
+    uvx += ["--from", f"algenta-mcp=={version}"]
+    fetched = subprocess.run(
+        [*uvx, "python", "-c", "import sys; print(sys.prefix)"], capture_output=True, text=True
+    )
+    if fetched.returncode:
+        raise Unavailable(f"algenta-mcp {version} could not be installed: {fetched.stderr.strip()[-300:]}")
+    port = free_port()
+    with tempfile.TemporaryDirectory() as home:
+        environment = {
+            "HOME": home,
+            "ALGENTA_BASE_URL": f"http://127.0.0.1:{rest_port}",
+            "ALGENTA_DISABLE_CLOUD": "1",
+            "ALGENTA_MCP_HOST": "127.0.0.1",
+        }
+        command = [Path(fetched.stdout.strip(), "bin", "algenta-mcp"), "--mode", "http", "--port", str(port)]
+        with running(command, port, env=environment, cwd=home):
+            yield f"http://127.0.0.1:{port}/mcp"

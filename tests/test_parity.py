@@ -1,0 +1,112 @@
+"""Holds the stub's MCP face to the vendor's server."""
+
+import json
+
+import httpx2
+import pytest
+
+from algenta_contract import GATE_BYPASS_TOOLS, PROFILE_TOOLS
+from algenta_stub import StubServer
+from support.script import HOOK, KEY, SAFE
+
+RANGES = {"revenue": {"low": 1, "high": 2}}
+EXECUTE = {"decision_id": "dec_0001", "webhook_url": HOOK}
+CALLS = [
+    ("get_contract", {}),
+    ("query_data", {"dataset_id": "sales", "group_by": ["region"]}),
+    ("simulate", {"variables": SAFE, "n_simulations": 200}),
+    ("simulate", {"variables": [SAFE[0] | {"mode": 1000}], "mode": "expert", "objective_function": "revenue"}),
+    ("recommend", {"actions": [{"name": name, "variables": RANGES} for name in "ab"]}),
+    ("plan_decision", {"mode": "auto", "scenario": {"variables": RANGES}}),
+    ("log_decision", {"chosen_action": "restock", "confidence": 0.9, "expected_value": 5}),
+    ("execute_decision", EXECUTE),
+    ("get_decision", {"decision_id": "dec_0001"}),
+    ("record_outcome", {"decision_id": "dec_0001", "actual_outcome": 7}),
+    ("list_decisions", {"limit": 5}),
+    ("get_run", {"run_id": "run_0001"}),
+    ("update_execution_policy", {"min_confidence": 0.5}),
+    ("get_execution_policy", {}),
+    # The errors.
+    ("execute_decision", EXECUTE),
+    ("get_decision", {"decision_id": "dec_missing"}),
+    ("simulate", {"variables": []}),
+    ("simulate", {"variables": SAFE, "mode": "expert"}),
+    ("simulate", {"variables": SAFE, "mode": "expert", "objective_function": "revenue"}),
+    ("recommend", {"actions": []}),
+    ("log_decision", {}),
+    ("log_decision", {"chosen_action": "restock", "context": None}),
+    ("no_such_tool", {}),
+]
+
+
+@pytest.fixture
+def both(vendor, stub):
+    url, port = vendor("1.0.41")
+    with StubServer(api_key=KEY, port=port):
+        yield stub.url, url
+
+
+def post(url, method, params, key=KEY):
+    headers = {"accept": "application/json, text/event-stream"} | (
+        {"authorization": f"Bearer {key}"} if key else {}
+    )
+    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    return httpx2.post(url, json=message, headers=headers, verify=False)
+
+
+def tools(url):
+    return {tool["name"]: tool for tool in post(url, "tools/list", {}, key=None).json()["result"]["tools"]}
+
+
+def rules(schema):
+    """A schema's names, types, choices and requirements."""
+    kept = {key: schema[key] for key in ("type", "enum", "additionalProperties", "minItems") if key in schema}
+    inner = {name: rules(value) for name, value in schema.get("properties", {}).items()}
+    return kept, inner, sorted(schema.get("required", [])), "items" in schema and rules(schema["items"])
+
+
+def shape(value):
+    """A payload's keys and types, and an error's code and status."""
+    if isinstance(value, dict):
+        return {key: item if key in ("code", "status_code") else shape(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [shape(item) for item in value[:1]]
+    return "number" if type(value) in (int, float) else type(value).__name__
+
+
+def form(url, name, arguments, key=KEY):
+    result = post(url, "tools/call", {"name": name, "arguments": arguments}, key).json()["result"]
+    [block] = result["content"]
+    text = block["text"]
+    return (
+        result["isError"],
+        "structuredContent" in result,
+        "\n" in text,
+        "API error" in text,
+        shape(json.loads(text)),
+    )
+
+
+def test_arguments_and_read_hints_match(both):
+    ours, theirs = map(tools, both)
+
+    assert ours.keys() > PROFILE_TOOLS
+    assert theirs.keys() > GATE_BYPASS_TOOLS
+    for name, tool in ours.items():
+        assert rules(tool["inputSchema"]) == rules(theirs[name]["inputSchema"]), name
+        assert tool["annotations"]["readOnlyHint"] == theirs[name]["annotations"]["readOnlyHint"], name
+
+
+def test_results_and_errors_have_the_same_form(both):
+    assert {name for name, _ in CALLS} >= tools(both[0]).keys()
+    for name, arguments in CALLS:
+        ours, theirs = (form(url, name, arguments) for url in both)
+        assert ours == theirs, (name, arguments)
+
+
+def test_a_wrong_or_missing_key_is_refused_in_the_same_way(both):
+    ours, theirs = (form(url, "get_contract", {}, key="wrong") for url in both)
+    assert ours == theirs
+    for url in both:
+        reply = post(url, "tools/call", {"name": "get_contract", "arguments": {}}, key=None)
+        assert (reply.status_code, reply.json()["error"]["code"]) == (401, -32001)
