@@ -15,7 +15,10 @@ CALLS = [
     ("get_contract", {}),
     ("query_data", {"dataset_id": "sales", "group_by": ["region"]}),
     ("simulate", {"variables": SAFE, "n_simulations": 200}),
-    ("simulate", {"variables": [SAFE[0] | {"mode": 1000}], "mode": "expert", "objective_function": "revenue"}),
+    (
+        "simulate",
+        {"variables": [SAFE[0] | {"mode": 1000}], "mode": "expert", "objective_function": "revenue"},
+    ),
     ("recommend", {"actions": [{"name": name, "variables": RANGES} for name in "ab"]}),
     ("plan_decision", {"mode": "auto", "scenario": {"variables": RANGES}}),
     ("log_decision", {"chosen_action": "restock", "confidence": 0.9, "expected_value": 5}),
@@ -81,7 +84,7 @@ def form(url, name, arguments, key=KEY):
     return (
         result["isError"],
         "structuredContent" in result,
-        "\n" in text,
+        "\n" in text and "error" not in text,
         "API error" in text,
         shape(json.loads(text)),
     )

@@ -35,7 +35,7 @@ def scripted(*steps, offered=None):
 
     async def respond(messages, info):
         if offered is not None and not offered:
-            for tool in info.function_tools:
+            for tool in (tool for tool in info.function_tools if not tool.defer_loading):
                 offered[tool.name] = {
                     "description": tool.description,
                     "parameters": tool.parameters_json_schema,

@@ -8,9 +8,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 import psutil
+
+CUT_OFF = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["tool"]["uv"][
+    "exclude-newer"
+]
 
 
 class Unavailable(Exception):
@@ -62,7 +67,7 @@ def vendor_server(version, rest_port):
     if not shutil.which("uvx"):
         raise Unavailable("uvx is not on PATH.")
     python = sys.executable if version == "1.0.17" else newer_python()
-    uvx = ["uvx", "--quiet", "--python", python, "--exclude-newer", "2027-01-02T00:00:00Z"]
+    uvx = ["uvx", "--quiet", "--python", python, "--exclude-newer", CUT_OFF]
     uvx += ["--from", f"algenta-mcp=={version}"]
     fetched = subprocess.run(
         [*uvx, "python", "-c", "import sys; print(sys.prefix)"], capture_output=True, text=True

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
-from urllib.parse import urlsplit
+
+import httpx2
 
 from ._errors import ConfigurationError
 
@@ -63,9 +64,9 @@ class Guardrails:
 def _checked_url(value: object, source: str) -> str:
     url = value.strip() if isinstance(value, str) else ""
     try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and url.isprintable():
+        parts = httpx2.URL(url)
+        if parts.scheme in ("http", "https") and parts.host:
             return url
-    except ValueError:
+    except (httpx2.InvalidURL, UnicodeError):
         pass
     raise ConfigurationError(f"{source} must be set to the webhook's URL, starting with https:// or http://.")

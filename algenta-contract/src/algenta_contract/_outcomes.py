@@ -13,7 +13,7 @@ EXECUTION_GATES: Final[Mapping[str, str]] = MappingProxyType(
 """Each known gate, and the flag with which an operator lifts it."""
 
 _FLAG = re.compile(r"(?<![a-z])(force|override[\W_]?safety)(?![a-z])", re.IGNORECASE)
-_CLAUSE_END = re.compile(r"(?<=[.;,!?])\s+|\s+(?=[(\u2013\u2014]|-\s)")
+_CLAUSE_END = re.compile(r"(?<=[.;,!?])\s+|\n|\s+(?=[(\u2013\u2014]|-\s)")
 
 
 def without_flags(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import statistics
 import threading
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -138,7 +137,6 @@ class Engine:
         page, size = request.get("page", 1), request.get("page_size") or request.get("limit", 20)
         if page < 1 or size < 1:
             raise invalid("page and limit start at 1.")
-        mean = statistics.fmean(d["outcome_delta"] for d in settled) if settled else None
         return {
             "decisions": [copy.copy(d) for d in chosen[::-1][(page - 1) * size : page * size]],
             "total": len(chosen),
@@ -146,7 +144,6 @@ class Engine:
             "limit": size,
             "page_size": size,
             "pages": math.ceil(len(chosen) / size),
-            "accuracy_summary": {"with_outcome": len(settled), "mean_delta": mean},
         }
 
     def _record_outcome(self, request: Json) -> Json:

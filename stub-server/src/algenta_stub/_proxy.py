@@ -1,6 +1,7 @@
 """A tool call as a REST request, and the answer as a tool result, as `algenta-mcp` maps them."""
 
 import json
+import statistics
 from typing import Any
 
 from mcp.types import Tool
@@ -106,7 +107,12 @@ def _from_rest(tool: str, body: Json) -> Json:
                 "id chosen_action expected_value actual_outcome outcome_delta confidence context created_at"
             )
             decisions = [_pick(decision, f"{names} outcome_recorded_at") for decision in body["decisions"]]
-            return _pick(body, "total page limit pages accuracy_summary") | {"decisions": decisions}
+            deltas = [d["outcome_delta"] for d in decisions if d["outcome_delta"] is not None]
+            accuracy = f"Outcomes differ by {statistics.fmean(deltas):+.2f} on average." if deltas else None
+            return _pick(body, "total page limit pages") | {
+                "decisions": decisions,
+                "accuracy_summary": accuracy,
+            }
     return body
 
 

@@ -32,7 +32,7 @@ def simulate(request: Json, seed: int) -> Json:
         raise invalid(f"runs must be from 100 to {most}.")
     rng = random.Random(f"{seed}{json.dumps(request, sort_keys=True)}")
     draws = _expert(request["simulation"], runs, rng) if expert else _auto(request["scenario"], runs, rng)
-    if not all(map(math.isfinite, draws)):
+    if not math.isfinite(sum(map(abs, draws))):
         raise invalid("The outcome is not a finite number.")
     draws.sort()
     loss = sum(draw < 0 for draw in draws) / runs

@@ -6,7 +6,7 @@ import os
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
@@ -59,6 +59,7 @@ async def pooled_client(*, tls: bool) -> AsyncIterator[httpx2.AsyncClient]:
     key = (os.getpid(), tls, *map(os.environ.get, (*_CA_VARIABLES, *_PROXY_VARIABLES)))
     if (pool := _pools.get(key)) is None:
         pool = _pools[key] = _Pool(key, tls=tls)
+        _shut_down_at_exit()
     pool.users += 1
     try:
         yield pool.client
@@ -92,8 +93,13 @@ async def _finish() -> None:
     await _close_idle()
 
 
-@atexit.register
 def _shut_down() -> None:
     if (loop := started_loop()) and loop.is_running():
         with suppress(TimeoutError):
             asyncio.run_coroutine_threadsafe(_finish(), loop).result(timeout=1)
+
+
+@cache
+def _shut_down_at_exit() -> None:
+    """Not done on import, because Temporal's sandbox imports a module anew for each workflow."""
+    atexit.register(_shut_down)

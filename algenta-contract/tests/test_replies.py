@@ -1,0 +1,189 @@
+import json
+import random
+
+import pytest
+from mcp.types import Tool
+
+from algenta_contract import ExecutionBlocked, ExecutionReceipt
+from algenta_contract.adapter import Gateway, Policy, compact, read_outcome, resolve_endpoint, write_outcome
+from support.script import text_result
+
+RECEIPT = {"decision_id": "d", "webhook_url": "https://x.example", "execution_status": "delivered"}
+
+
+def read(envelope, tool="execute_decision"):
+    gateway = Gateway(Policy("full"), resolve_endpoint(base_url="http://127.0.0.1:1"))
+    with gateway.begin(tool, {"decision_id": "d"}) as call:
+        call.admit({tool: Tool(name=tool, input_schema={})}, None)
+        call.settle(envelope)
+    return call.result
+
+
+def denials(gate, message="Too low. Pass override_safety=true to go on."):
+    body = {
+        "code": f"execution_blocked_{gate}",
+        "gate": gate,
+        "message": message,
+        "override_hint": "Ask an admin.",
+    }
+    for rest in ({"error": body}, {"detail": {"error": body}}, {"detail": body}, body):
+        yield rest
+        for code in (body["code"], "api_error"):
+            yield {
+                "error": {"code": code, "message": f"API error 409: {json.dumps(rest)}", "status_code": 409}
+            }
+
+
+def envelopes(payload):
+    yield text_result(payload, True)
+    yield text_result(payload, False)
+    yield {"content": [], "structuredContent": payload}
+    yield {"content": [], "structuredContent": {"result": payload}}
+
+
+@pytest.mark.parametrize("gate", ["confidence", "business_hours", "workforce"])
+def test_every_form_of_denial_is_read(gate):
+    for envelope in (envelope for payload in denials(gate) for envelope in envelopes(payload)):
+        blocked = read(envelope).outcome
+        assert (blocked.gate, blocked.code, blocked.message) == (
+            gate,
+            f"execution_blocked_{gate}",
+            "Too low.",
+        )
+        assert blocked.override_hint.startswith("Ask an admin.")
+
+
+def test_a_denial_whose_quoted_body_is_cut_still_names_its_gate():
+    error = {
+        "code": "execution_blocked_risk_floor",
+        "message": 'API error 409: {"error": {"co',
+        "status_code": 409,
+    }
+
+    assert read(text_result({"error": error})).outcome.gate == "risk_floor"
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        ("0.4 is below 0.7; set override_safety=true.", "0.4 is below 0.7"),
+        ("Already sent (use Force to resend)", "Already sent"),
+        ("Already sent \u2014 pass `force`.", "Already sent"),
+        ("Risk -9 is too low, unless overrideSafety is set", "Risk -9 is too low"),
+        ("Already sent\nforce=true resends it", "Already sent"),
+        ("Pass force=true.", "The g gate denied this decision."),
+        ("We enforce a workforce limit.", "We enforce a workforce limit."),
+    ],
+)
+def test_the_reason_stays_and_the_flag_goes(message, reason):
+    assert json.loads(read(text_result(next(denials("g", message)))).message)["message"] == reason
+
+
+def test_only_execute_decision_has_outcomes():
+    denial = read(text_result(next(denials("confidence"))), "fire_trigger")
+    data = read(text_result(RECEIPT), "get_decision")
+
+    assert (denial.status, denial.outcome, data.status, data.outcome) == ("error", None, "ok", None)
+    assert "override_safety" not in denial.message
+
+
+def test_an_echoed_argument_is_no_denial():
+    echo = {
+        "detail": [{"msg": "bad", "input": {"gate": "confidence", "code": "execution_blocked_confidence"}}]
+    }
+    error = {"code": "api_error", "message": f"API error 422: {json.dumps(echo)}", "status_code": 422}
+    result = read(text_result({"error": error}, True))
+
+    assert (result.status, result.mender) == ("error", "model")
+
+
+def test_a_record_with_an_error_column_is_data():
+    assert (
+        read(text_result({"job_id": "j", "status": "failed", "error": "Out of memory"}), "poll_job").status
+        == "ok"
+    )
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"new_field": [1]},
+        {"response_code": "n/a"},
+        {"payload_summary": "text", "manifest_version": 3},
+        {"error": "Slow webhook", "gate": "confidence"},
+        {"payload_summary": {"cut": "\ud83d"}},
+        {"is_delivered": False, "model_dump": 1},
+    ],
+    ids=ascii,
+)
+def test_an_odd_receipt_is_still_a_delivery(odd):
+    for is_error in (False, True):
+        receipt = read(text_result(RECEIPT | odd, is_error)).outcome
+        assert receipt.is_delivered()
+        assert read_outcome(write_outcome(receipt)) == receipt
+
+
+def test_an_odd_value_is_kept_and_a_missing_id_filled_in():
+    receipt = read(text_result({"execution_status": "delivered", "response_code": "n/a"})).outcome
+
+    assert (receipt.decision_id, receipt.response_code, receipt.raw_response_code) == ("d", None, "n/a")
+
+
+WORDS = [
+    "error",
+    "detail",
+    "code",
+    "gate",
+    "message",
+    "status_code",
+    "execution_status",
+    "delivered",
+    "result",
+]
+WORDS += [
+    "execution_blocked_x",
+    "API error 409: {",
+    "decision_id",
+    "response_code",
+    "details",
+    'é "\\u00e9\n😀',
+    "",
+]
+
+
+def anything(rng, depth=0):
+    kind = rng.randrange(6 if depth < 4 else 3)
+    if kind < 3:
+        return rng.choice([*WORDS, None, True, 0, 409, 503, -1.5e-9, 10**30])
+    if kind == 3:
+        return [anything(rng, depth + 1) for _ in range(rng.randrange(3))]
+    return {rng.choice(WORDS): anything(rng, depth + 1) for _ in range(rng.randrange(4))}
+
+
+def test_any_reply_gives_a_result_and_no_delivery_is_hidden():
+    rng = random.Random(1)
+    for _ in range(3000):
+        payload, flagged = anything(rng), rng.random() < 0.5
+        result = read(text_result(payload, flagged))
+        assert result.status != "ok", payload
+        assert read(text_result(payload, flagged), "query_data").outcome is None
+        if isinstance(result.outcome, ExecutionBlocked):
+            assert read_outcome(result.message).gate == result.outcome.gate
+        if isinstance(payload, dict):
+            delivered = read(text_result(payload | {"execution_status": "delivered"}, flagged)).outcome
+            assert isinstance(delivered, ExecutionReceipt), payload
+
+
+def test_compact_text_loses_nothing():
+    rng = random.Random(2)
+    for _ in range(1000):
+        value = anything(rng)
+        assert compact(json.dumps(value, indent=2)) == json.dumps(
+            value, separators=(",", ":"), ensure_ascii=False
+        )
+
+
+def test_compact_text_spells_numbers_as_they_came():
+    numbers = "1.10,1e400,0.12345678901234567890123,123456789012345678901234567890"
+
+    assert compact(f"[ {numbers} ]") == f"[{numbers}]"

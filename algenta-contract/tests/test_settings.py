@@ -1,0 +1,138 @@
+import random
+import subprocess
+import sys
+
+import httpx2
+import pytest
+from mcp.types import Tool
+
+from algenta_contract import AlgentaError, ConfigurationError, Guardrails
+from algenta_contract.adapter import Policy, resolve_endpoint
+
+
+@pytest.mark.parametrize(
+    ("given", "url"),
+    [
+        (None, "http://localhost:8000/mcp"),
+        ("  ", "http://localhost:8000/mcp"),
+        ("HTTPS://Engine.Example", "https://engine.example/mcp"),
+        ("http://[::1]:9000//", "http://[::1]:9000/mcp"),
+        ("https://engine.example/algenta/", "https://engine.example/algenta/mcp"),
+        ("https://engine.example/algenta/mcp/?a=b#top", "https://engine.example/algenta/mcp?a=b"),
+    ],
+)
+def test_addresses(given, url):
+    assert resolve_endpoint(base_url=given).url == url
+
+
+def test_arguments_outrank_the_environment(monkeypatch):
+    monkeypatch.setenv("ALGENTA_BASE_URL", "http://env.example")
+    monkeypatch.setenv("ALGENTA_API_KEY", "env")
+
+    assert resolve_endpoint(base_url="http://given.example").rest_url == "http://given.example"
+    assert [resolve_endpoint(api_key=key).key for key in (None, "Bearer given", "")] == ["env", "given", None]
+    assert resolve_endpoint(headers={"authorization": "bearer header"}).key == "header"
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"base_url": "engine.example:8000/?key=s3cret"}, "must start with http"),
+        ({"base_url": "ftp://s3cret@engine.example"}, "must start with http"),
+        ({"base_url": "http://engine.example:s3cret"}, "host and port"),
+        ({"api_key": "s3cret\nX-Admin: 1"}, "ALGENTA_API_KEY"),
+        ({"api_key": "\u201cs3cret\u201d"}, "ASCII"),
+        ({"api_key": "s3cret", "headers": {"X-API-Key": "other"}}, "two different keys"),
+        ({"headers": {"X-Token: s3cret": ""}}, "header's name"),
+        ({"headers": {"X-Count": 3}}, "X-Count"),
+        ({"auth": "s3cret"}, "api_key="),
+        ({"read_timeout": 0}, "above zero"),
+    ],
+)
+def test_a_bad_setting_names_its_cause_and_no_secret(settings, cause):
+    with pytest.raises(ConfigurationError, match=cause) as raised:
+        resolve_endpoint(**settings)
+
+    assert "s3cret" not in str(raised.value)
+
+
+def test_any_address_is_resolved_or_refused_and_never_shows_its_secrets():
+    rng = random.Random(3)
+    pieces = [
+        "http://",
+        "https://",
+        "host",
+        ":",
+        "80",
+        "/",
+        "mcp",
+        " ",
+        "é",
+        "[",
+        "]",
+        "%",
+        "..",
+        "\n",
+        "#",
+        "@",
+    ]
+    resolved = 0
+    for _ in range(3000):
+        text = rng.choice(pieces[:3]) + "".join(rng.choices(pieces, k=rng.randrange(6))) + "?key=s3cret"
+        try:
+            endpoint = resolve_endpoint(base_url=text)
+        except ConfigurationError:
+            continue
+        resolved += 1
+        assert httpx2.URL(endpoint.url).path.endswith("/mcp")
+        assert "s3cret" not in repr(endpoint)
+    assert resolved > 100
+
+
+def test_any_id_that_is_admitted_stays_in_its_route():
+    rng = random.Random(4)
+    tool, admitted = Tool(name="get_run", input_schema={"required": ["run_id"]}), 0
+    for _ in range(3000):
+        text = "".join(rng.choices(["a", ".", "..", "/", "\\", "?", "#", "%2e", " ", "\t", "é", ";"], k=3))
+        try:
+            sent = Policy("full").admit(tool, {"run_id": text}, None)["run_id"]
+        except AlgentaError:
+            continue
+        admitted += 1
+        assert httpx2.URL(f"http://engine/v1/runs/{sent}/x").path.split("/") == ["", "v1", "runs", sent, "x"]
+    assert admitted > 100
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"webhook_url": ""}, "https://"),
+        ({"webhook_url": "hooks.example/x"}, "https://"),
+        ({"webhook_url": "https://hooks.example:port/x"}, "https://"),
+        ({"webhook_url": "https://a.example", "webhook_url_env": "A"}, "not both"),
+        ({"webhook_url_env": "https://a.example"}, "variable's name"),
+        ({"require_evidence": "false"}, "True or False"),
+        ({"require_evidnce": True}, "Unknown guardrail"),
+    ],
+)
+def test_a_bad_guardrail_names_its_cause(settings, cause):
+    with pytest.raises(ConfigurationError, match=cause):
+        Guardrails.from_dict(settings)
+
+
+def test_one_excluded_name_is_not_read_letter_by_letter():
+    assert Guardrails(exclude_tools="simulate").exclude_tools == ("simulate",)
+
+
+def test_evidence_without_simulate_is_an_error():
+    with pytest.raises(ConfigurationError, match="needs simulate"):
+        Policy("govern", Guardrails(require_evidence=True, exclude_tools=["simulate"]))
+
+
+def test_the_contract_imports_no_framework_and_no_stub():
+    code = "import sys, algenta_contract.adapter; print(*sys.modules)"
+    modules = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+
+    assert not {"haystack", "pydantic_ai", "algenta_stub"} & set(modules)

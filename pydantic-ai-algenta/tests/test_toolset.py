@@ -1,0 +1,310 @@
+import asyncio
+import dataclasses
+import json
+from pathlib import Path
+
+import httpx2
+import pytest
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    FunctionToolset,
+    ModelMessagesTypeAdapter,
+    RetryPromptPart,
+    ToolApproved,
+    ToolReturnPart,
+)
+from pydantic_ai.agent.spec import CapabilityNamespace
+from pydantic_ai.mcp import MCPToolset
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+
+from pydantic_ai_algenta import (
+    TOOL_PROFILES,
+    Algenta,
+    AlgentaToolset,
+    ExecutionBlocked,
+    ExecutionReceipt,
+    ExecutionUnknown,
+    Guardrails,
+    execution_outcomes,
+)
+from support.pydantic_driver import Driver, scripted, seen_in
+from support.script import (
+    HOOK,
+    KEY,
+    RISKY,
+    SAFE,
+    Call,
+    call,
+    execute,
+    execute_id,
+    log,
+    log_run,
+    logged,
+    simulate,
+)
+
+SAVED = Path(__file__).with_name("saved")
+ALL_THREE = [ExecutionReceipt, ExecutionBlocked, ExecutionUnknown]
+
+
+@pytest.fixture
+def toolset(algenta_stub):
+    return AlgentaToolset(base_url=algenta_stub.url, profile="execute")
+
+
+def run(toolset, *steps, offered=None, **options):
+    agent = Agent(scripted(*steps, offered=offered), toolsets=[toolset], retries=5, **options)
+    return asyncio.run(agent.run("Go."))
+
+
+def answers(result):
+    parts = (part for message in result.all_messages() for part in message.parts)
+    return [part for part in parts if isinstance(part, ToolReturnPart | RetryPromptPart)]
+
+
+def prefixed(prefix, step):
+    return Call(f"{prefix}_{step.tool}", step.arguments)
+
+
+def test_each_ending_has_its_own_signal(toolset, algenta_stub):
+    algenta_stub.faults.lose_reply("simulate")
+    steps = simulate(), log(), execute(), execute(), execute_id("dec_missing"), simulate([]), log("high")
+    parts = answers(run(toolset, *steps))
+
+    assert [part.outcome for part in parts] == [
+        "failed",
+        "success",
+        "success",
+        "denied",
+        "failed",
+        "retried",
+        "retried",
+    ]
+    assert isinstance(parts[2].content, ExecutionReceipt)
+
+
+def test_a_receipt_model_is_used_and_never_hides_a_delivery(toolset):
+    class Ours(ExecutionReceipt):
+        response_code: int
+
+    class Unmet(ExecutionReceipt):
+        invoice: str
+
+    for model, expected in ((Ours, Ours), (Unmet, ExecutionReceipt)):
+        [receipt] = execution_outcomes(
+            run(dataclasses.replace(toolset, receipt_model=model), log(), execute()).all_messages()
+        )
+        assert (type(receipt), receipt.is_delivered()) == (expected, True)
+
+
+def test_replace_keeps_and_changes_settings(toolset, algenta_stub):
+    guarded = dataclasses.replace(toolset, guardrails=Guardrails(webhook_url=f"{HOOK}/own"))
+    run(guarded.visit_and_replace(lambda inner: inner), log(), execute())
+    offered = {}
+    run(dataclasses.replace(toolset, profile="observe"), offered=offered)
+
+    assert algenta_stub.engine.deliveries[0].webhook_url == f"{HOOK}/own"
+    assert offered.keys() == TOOL_PROFILES["observe"]
+    assert (isinstance(toolset.wrapped, MCPToolset), toolset.wrapped.id) == (True, "algenta")
+
+
+@pytest.mark.parametrize("behaviour", ["retry", "failed", "error"])
+def test_a_wrapped_mcp_toolset_is_governed(algenta_stub, behaviour):
+    own = MCPToolset(algenta_stub.url, tool_error_behavior=behaviour)
+    toolset, offered = AlgentaToolset(wrapped=own, profile="execute"), {}
+    result = run(toolset, log(), execute(), execute(force=True), offered=offered)
+
+    assert offered.keys() == TOOL_PROFILES["execute"]
+    assert "force" not in json.dumps(offered)
+    assert [type(outcome) for outcome in execution_outcomes(result.all_messages())] == ALL_THREE[:2]
+
+
+def test_a_wrapped_toolset_that_breaks_in_a_write_gives_an_unknown():
+    def execute_decision(decision_id: str, webhook_url: str):
+        raise httpx2.ReadError("Gone.")
+
+    result = run(
+        AlgentaToolset(wrapped=FunctionToolset([execute_decision]), profile="execute"), execute_id("d")
+    )
+
+    assert [type(outcome) for outcome in execution_outcomes(result.all_messages())] == [ExecutionUnknown]
+
+
+def test_settings_that_wrapped_would_ignore_are_refused(toolset):
+    with pytest.raises(ValueError, match="wrapped="):
+        AlgentaToolset(wrapped=FunctionToolset(), api_key=KEY)
+    with pytest.raises(ValueError, match="cannot wrap another"):
+        AlgentaToolset(wrapped=toolset)
+
+
+def test_auth_and_the_key_both_arrive(algenta_stub):
+    run(AlgentaToolset(base_url=algenta_stub.url, api_key=KEY, auth=httpx2.BasicAuth("a", "b")), simulate())
+
+    assert algenta_stub.requests[-1].headers["authorization"] == "Basic YTpi"
+    assert algenta_stub.calls()[0].key == KEY
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_fifty_concurrent_runs_each_use_their_own_key(algenta_stub, monkeypatch, asynchronous):
+    monkeypatch.setenv("ALGENTA_API_KEY", "the service's own")
+    asked = []
+
+    def key(ctx):
+        asked.append(ctx.deps)
+        return asyncio.sleep(0, ctx.deps) if asynchronous else ctx.deps
+
+    agent = Agent(toolsets=[AlgentaToolset(base_url=algenta_stub.url, profile="govern", api_key=key)])
+    users = [f"user-{n}" for n in range(49)] + [None]
+
+    async def everyone():
+        async with agent:
+            runs = (agent.run("Go.", deps=u, model=scripted(log(context=u), log(context=u))) for u in users)
+            await asyncio.gather(*runs)
+
+    asyncio.run(everyone())
+
+    assert (len(asked), len(algenta_stub.calls())) == (50, 100)
+    assert all(received.key == received.arguments.get("context") for received in algenta_stub.calls())
+
+
+def test_a_fault_inside_async_with_touches_only_its_call(toolset, algenta_stub):
+    agent = Agent(toolsets=[toolset])
+
+    async def two_runs():
+        async with agent:
+            algenta_stub.faults.lose_reply()
+            first = await agent.run("Go.", model=scripted(log()))
+            await asyncio.to_thread(algenta_stub.restart)
+            return first, await agent.run("Go.", model=scripted(log()))
+
+    assert [answers(result)[0].outcome for result in asyncio.run(two_runs())] == ["failed", "success"]
+
+
+def test_outcomes_are_read_under_a_prefix_and_after_storage(toolset, algenta_stub):
+    ids = logged(algenta_stub), logged(algenta_stub, 0.1), logged(algenta_stub)
+    algenta_stub.faults.lose_reply(lambda request: request.arguments.get("decision_id") == ids[2])
+    messages = run(toolset.prefixed("eu"), [prefixed("eu", execute_id(i)) for i in ids]).all_messages()
+
+    assert [type(outcome) for outcome in execution_outcomes(messages)] == ALL_THREE
+    assert execution_outcomes(Driver.stored(messages)) == execution_outcomes(messages)
+
+
+def test_a_saved_history_keeps_its_outcomes():
+    outcomes = execution_outcomes(
+        ModelMessagesTypeAdapter.validate_json((SAVED / "history.json").read_bytes())
+    )
+
+    assert [type(outcome) for outcome in outcomes] == ALL_THREE
+    assert (outcomes[0].is_delivered(), outcomes[1].gate, outcomes[2].decision_id) == (
+        True,
+        "confidence",
+        "dec_0003",
+    )
+
+
+def test_evidence_under_a_prefix_is_only_that_toolsets(toolset, algenta_stub):
+    def simulate_elsewhere():
+        return {"run_id": "run_forged", "confidence": 1, "p5_downside": 1}
+
+    neighbour = FunctionToolset()
+    for name in ("simulate", "us_simulate"):
+        neighbour.add_function(simulate_elsewhere, name=name)
+    guarded = dataclasses.replace(toolset, guardrails=Guardrails(require_evidence=True)).prefixed("eu")
+    steps = [[call("simulate"), call("us_simulate"), prefixed("eu", simulate())]]
+    steps += [prefixed("eu", log(run_id=run_id)) for run_id in ("run_forged", "run_0001", "run_0001")]
+    asyncio.run(Agent(scripted(*steps), toolsets=[guarded, neighbour], retries=5).run("Go."))
+
+    assert [received.arguments["run_id"] for received in algenta_stub.calls("log_decision")] == ["run_0001"]
+
+
+def test_streaming(toolset, algenta_stub):
+    arguments = json.dumps(execute_id(logged(algenta_stub, 0.1), override_safety=True).arguments)
+
+    async def stream(messages, info):
+        if len(messages) == 1:
+            yield {0: DeltaToolCall("execute_decision", arguments[:9])}
+            yield {0: DeltaToolCall(json_args=arguments[9:])}
+        else:
+            yield "Denied."
+
+    async def streamed():
+        async with Agent(FunctionModel(stream_function=stream), toolsets=[toolset]).run_stream(
+            "Go."
+        ) as result:
+            await result.get_output()
+            return result.all_messages()
+
+    assert [outcome.gate for outcome in execution_outcomes(asyncio.run(streamed()))] == ["confidence"]
+
+
+@pytest.mark.parametrize("approved", [False, True])
+def test_approval_comes_first_and_cannot_lift_a_gate(toolset, algenta_stub, approved):
+    asking = toolset.approval_required(lambda ctx, tool, arguments: tool.name == "execute_decision")
+    agent = Agent(scripted(log(0.1), execute()), toolsets=[asking], output_type=[str, DeferredToolRequests])
+    paused = asyncio.run(agent.run("Go."))
+    [request] = paused.output.approvals
+    assert algenta_stub.calls("execute_decision") == []
+
+    answer = approved and ToolApproved(override_args=request.args | {"override_safety": True})
+    results = DeferredToolResults(approvals={request.tool_call_id: answer})
+    resumed = asyncio.run(agent.run(message_history=paused.all_messages(), deferred_tool_results=results))
+
+    assert len(algenta_stub.calls("execute_decision")) == approved
+    assert [outcome.gate for outcome in execution_outcomes(resumed.all_messages())] == [
+        "confidence"
+    ] * approved
+
+
+def test_filtered_sees_the_engines_annotations(toolset):
+    offered = {}
+    run(toolset.filtered(lambda ctx, tool: tool.metadata["annotations"]["readOnlyHint"]), offered=offered)
+
+    assert offered.keys() == {"get_contract", "query_data", "recommend", "plan_decision"}
+
+
+def test_deferred_tools_are_found_by_search_and_governed(toolset, algenta_stub):
+    offered, deferred = {}, dataclasses.replace(toolset, profile="full").defer_loading()
+    steps = (
+        call("search_tools", queries=["execute_decision"]),
+        execute_id(logged(algenta_stub, 0.1), override_safety=True),
+    )
+    result = run(deferred, *steps, offered=offered)
+
+    assert offered.keys() == {"search_tools"}
+    assert "override_safety" not in str(seen_in(result.all_messages()))
+    assert [outcome.gate for outcome in execution_outcomes(result.all_messages())] == ["confidence"]
+
+
+def test_the_capability_is_the_toolset(algenta_stub):
+    capability = Algenta(base_url=algenta_stub.url, api_key=KEY)
+    asyncio.run(Agent(scripted(simulate(SAFE)), capabilities=[capability]).run("Go."))
+
+    assert algenta_stub.calls()[0].key == KEY
+    assert KEY not in repr(capability)
+
+
+def test_a_saved_spec_names_the_capability_by_its_entry_point(algenta_stub, monkeypatch):
+    monkeypatch.setenv("ALGENTA_BASE_URL", algenta_stub.url)
+    monkeypatch.setenv("HOOK", f"{HOOK}/own")
+    offered = {}
+    model = scripted(simulate(RISKY), log_run(), execute(), simulate(), log_run(), execute(), offered=offered)
+    namespace = CapabilityNamespace(entry_points="pydantic_ai.capabilities")
+    result = asyncio.run(
+        Agent.from_file(SAVED / "agent.yaml", model=model, capability_namespace=namespace).run("Go.")
+    )
+
+    assert offered.keys() == TOOL_PROFILES["execute"] - {"recommend"}
+    assert [type(outcome) for outcome in execution_outcomes(result.all_messages())] == [
+        ExecutionBlocked,
+        ExecutionReceipt,
+    ]
+    assert [delivery.webhook_url for delivery in algenta_stub.engine.deliveries] == [f"{HOOK}/own"]
+
+
+def test_a_misspelt_guardrail_in_a_spec_is_an_error():
+    spec = {"model": "test", "capabilities": [{"Algenta": {"guardrails": {"require_evidnce": True}}}]}
+
+    with pytest.raises(ValueError, match="require_evidnce"):
+        Agent.from_spec(spec, custom_capability_types=[Algenta])

@@ -1,0 +1,152 @@
+import random
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from algenta_stub import StubServer
+
+HOOK = {"webhook_url": "https://hooks.example/x"}
+ROWS = [
+    {"shop": "a", "sold": 1},
+    {"shop": "a", "sold": 5},
+    {"shop": "b", "sold": 4},
+    {"shop": "b", "sold": None},
+]
+
+
+@pytest.fixture
+def rest(algenta_stub):
+    with httpx2.Client(base_url=f"{algenta_stub.origin}/v1", verify=False) as client:
+        yield client
+
+
+def expert(formula, runs=20_000):
+    variable = {"name": "x", "distribution": "triangular", "params": {"low": 0, "mode": 3, "high": 9}}
+    return {
+        "mode": "expert",
+        "runs": runs,
+        "simulation": {"variables": [variable], "objective_function": formula},
+    }
+
+
+def test_auto_mode_subtracts_costs(rest):
+    variables = {"revenue": {"low": 0, "high": 100}, "Fixed cost": {"low": 25, "high": 25}}
+    run = rest.post("/simulate", json={"scenario": {"variables": variables}}).json()
+
+    assert run["metrics"] == pytest.approx({"expected_value": 25, "probability_of_loss": 0.25}, rel=0.06)
+    assert run["percentiles"] == pytest.approx({"p5": -20, "p95": 70}, abs=1)
+
+
+def test_expert_mode_works_out_the_formula(rest):
+    run = rest.post("/simulate", json=expert("-(2 * x) + 10")).json()
+
+    assert run["metrics"]["expected_value"] == pytest.approx(2, abs=0.1)
+
+
+def test_the_seed_decides_the_numbers():
+    def mean(seed):
+        return StubServer(seed=seed).engine.handle("simulate", expert("x", 100), None)["metrics"]
+
+    assert mean(1) == mean(1) != mean(2)
+
+
+def test_any_formula_is_worked_out_or_refused(rest):
+    rng = random.Random(5)
+    pieces = ["x", "y", "2", "9e307", "+", "-", "*", "/", "**", "(", ")", "0", "open", ".", "'a'"]
+    formulas = ["".join(rng.choices(pieces, k=rng.randint(1, 5))) for _ in range(300)] + ["9e307", "9**9**9"]
+
+    assert {rest.post("/simulate", json=expert(formula, 100)).status_code for formula in formulas} == {
+        200,
+        422,
+    }
+
+
+@pytest.mark.parametrize(
+    ("more", "values"),
+    [
+        ({}, [6, 4]),
+        ({"aggregation": "avg"}, [4, 3]),
+        ({"aggregation": "count", "order": "asc"}, [1, 2]),
+        ({"aggregation": "min", "limit": 1}, [4]),
+        ({"filter": {"conditions": [{"column": "sold", "op": "lt", "value": 5}]}}, [4, 1]),
+        ({"filter": {"conditions": [{"column": "Shop", "op": "in", "values": ["b"]}]}}, [4]),
+    ],
+)
+def test_queries_aggregate_inline_records(rest, more, values):
+    query = {"sources": [{"records": ROWS}], "group_by": ["shop"], **more}
+
+    assert [row["value"] for row in rest.post("/query", json=query).json()["result"]] == values
+
+
+def test_the_built_in_data_set_adds_up(rest):
+    rows = rest.post("/query", json={"aggregation": "count", "group_by": ["region"]}).json()["result"]
+
+    assert (len(rows), sum(row["value"] for row in rows)) == (4, 1000)
+
+
+@pytest.mark.parametrize(
+    "query", [{"group_by": ["nope"]}, {"sources": [{"url": "x"}]}, {"sources": 3}, {"limit": "x"}, []]
+)
+def test_a_query_that_cannot_be_answered_is_refused(rest, query):
+    assert rest.post("/query", json=query).status_code == 422
+
+
+def test_the_gates_follow_the_policy_in_order_and_each_flag_lifts_its_own(rest, algenta_stub):
+    decision = rest.post(
+        "/decisions", json={"chosen_action": "x", "confidence": 0.5, "risk_p5": -20_000}
+    ).json()
+
+    def gate(**flags):
+        return (
+            rest.post(f"/decisions/{decision['id']}/execute", json=HOOK | flags)
+            .json()
+            .get("error", {})
+            .get("gate")
+        )
+
+    assert gate(force=True) == "confidence"
+    rest.patch("/execution/policy", json={"min_confidence": 0.5})
+    assert gate() == "risk_floor"
+    assert gate(override_safety=True) is None
+    assert gate(override_safety=True) == "idempotency"
+    algenta_stub.engine.policy.risk_floor = 20_000
+    assert gate(force=True) is None
+    assert [delivery.decision_id for delivery in algenta_stub.engine.deliveries] == [decision["id"]] * 2
+
+
+def test_a_delivery_is_recorded_and_not_made(rest, algenta_stub):
+    decision = rest.post("/decisions", json={"chosen_action": "x"}).json()
+    rest.post(f"/decisions/{decision['id']}/execute", json={"webhook_url": f"{algenta_stub.origin}/hook"})
+
+    assert len(algenta_stub.engine.deliveries) == 1
+    assert [request.tool for request in algenta_stub.requests] == ["log_decision", "execute_decision"]
+
+
+def test_the_command_serves_on_loopback_until_ctrl_c():
+    command = [Path(sys.executable).with_name("algenta-stub"), "--port", "0"]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            url = process.stdout.readline().split()[-1]
+            assert url.startswith("http://127.0.0.1:")
+            assert httpx2.get(url.replace("/mcp", "/v1/meta/contract")).json()["engine"] == "algenta-stub"
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
+
+
+def test_the_command_names_a_port_that_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        command = [Path(sys.executable).with_name("algenta-stub"), "--port", str(taken.getsockname()[1])]
+        done = subprocess.run(command, capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr.startswith("Cannot listen")) == (1, True)
