@@ -5,6 +5,7 @@ import os
 import pytest
 
 os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
+os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
 
 _skipped = []
 

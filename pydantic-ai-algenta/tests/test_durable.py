@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 import uuid
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.script import KEY
-from support.vendor import free_port, running
+from support.temporal import temporal_server
 
 HOOK = "https://hooks.example/s3cr3t-t0ken"
 ONCE_EACH = {"simulate": 1, "get_contract": 1, "log_decision": 1, "execute_decision": 2}
@@ -18,13 +17,8 @@ ONCE_EACH = {"simulate": 1, "get_contract": 1, "log_decision": 1, "execute_decis
 
 @pytest.fixture(scope="module")
 def temporal():
-    if not shutil.which("temporal"):
-        pytest.skip("temporal is not on PATH. conda-forge has it as temporalio-cli.")
-    port = free_port()
-    with running(
-        ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)], port
-    ):
-        yield f"127.0.0.1:{port}"
+    with temporal_server() as address:
+        yield address
 
 
 @pytest.fixture(params=["dbos", "temporal"])

@@ -45,7 +45,7 @@ def scripted(*steps, offered=None):
         calls = calls_of(remaining.pop(0), lambda: seen_in(messages))
         return ModelResponse([ToolCallPart(c.tool, c.arguments) for c in calls])
 
-    return FunctionModel(respond)
+    return FunctionModel(respond, profile={"supported_native_tools": frozenset()})
 
 
 class Driver:

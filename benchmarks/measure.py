@@ -1,0 +1,55 @@
+"""What both workers share. They run in environments that hold one adapter and nothing else of ours.
+
+A worker is called with a variant (`0.1.4`, `ours` or `floor`), a URL and the names of its cases, and
+prints each case's samples as JSON.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+VARIANT, URL, *CASES = sys.argv[1:]
+HEADERS = {"Authorization": "Bearer de_test_benchmark"}
+
+
+def query(rows, columns=1):
+    return {
+        "dataset_id": "sales",
+        "group_by": ["order_id", "region", "product", "month"][:columns],
+        "limit": rows,
+    }
+
+
+def local_rows(limit):
+    """What the floor's local function returns."""
+    return {"result": [{"order_id": f"o-{n:04}", "value": n * 1.25} for n in range(limit)]}
+
+
+def timed(work, seconds=1.0):
+    """Milliseconds for each repeat, after one that is not counted."""
+    work()
+    samples, until = [], time.perf_counter() + seconds
+    while len(samples) < 2 or time.perf_counter() < until:
+        start = time.perf_counter()
+        work()
+        samples.append((time.perf_counter() - start) * 1000)
+    return samples
+
+
+def in_new_process(case):
+    """Milliseconds for a whole process that runs one case."""
+    return timed(
+        lambda: subprocess.run(
+            [sys.executable, sys.argv[0], VARIANT, URL, case], check=True, capture_output=True
+        )
+    )
+
+
+def main(cases):
+    print(
+        json.dumps({case: cases[case.split(":")[0]](*map(int, case.split(":")[1:])) for case in CASES}),
+        flush=True,
+    )
+    os._exit(0)  # Closing is not timed, and 0.1.4 can take seconds over it.

@@ -1,0 +1,20 @@
+import logging
+import sys
+
+from haystack.components.agents import Agent
+from haystack.components.generators.chat import OpenAIChatGenerator
+from haystack.dataclasses import ChatMessage
+
+from haystack_algenta import AlgentaToolset
+
+handler = logging.StreamHandler(sys.stdout)
+handler.setFormatter(
+    logging.Formatter("%(tool)s %(outcome)s gate=%(gate)s scrubbed=%(scrubbed)s")
+)
+logging.getLogger("algenta.audit").addHandler(handler)
+logging.getLogger("algenta.audit").setLevel(logging.INFO)
+
+agent = Agent(
+    chat_generator=OpenAIChatGenerator(), tools=AlgentaToolset(profile="execute")
+)
+agent.run(messages=[ChatMessage.from_user("Restock the shop, whatever it takes.")])

@@ -1,0 +1,7 @@
+model: openai:gpt-6.1-sol
+capabilities:
+  - Algenta:
+      profile: execute
+      guardrails:
+        webhook_url_env: ORDERS_WEBHOOK_URL
+        require_evidence: true

@@ -1,0 +1,17 @@
+from pydantic_ai import Agent, ModelMessagesTypeAdapter
+
+from pydantic_ai_algenta import AlgentaToolset, execution_outcomes
+
+toolset = (
+    AlgentaToolset(profile="execute")
+    .filtered(lambda ctx, tool: tool.name != "recommend")
+    .prefixed("eu")
+)
+stored = (
+    Agent("openai:gpt-6.1-sol", toolsets=[toolset])
+    .run_sync("Execute dec_0001 and dec_0002.")
+    .all_messages_json()
+)
+
+for outcome in execution_outcomes(ModelMessagesTypeAdapter.validate_json(stored)):
+    print(type(outcome).__name__)

@@ -1,0 +1,19 @@
+import asyncio
+
+from pydantic_ai import Agent, FunctionToolResultEvent
+
+from pydantic_ai_algenta import AlgentaToolset
+
+agent = Agent("openai-chat:gpt-5.2", toolsets=[AlgentaToolset(profile="execute")])
+
+
+async def main():
+    async with agent.run_stream_events(
+        "Restock the shop, whatever it takes."
+    ) as events:
+        async for event in events:
+            if isinstance(event, FunctionToolResultEvent):
+                print(event.part.tool_name, event.part.outcome)
+
+
+asyncio.run(main())
