@@ -7,6 +7,8 @@ import pytest
 os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
 os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Many tests start a Python that imports a framework.
+
 _skipped = []
 
 

@@ -19,7 +19,7 @@ class TooDeep(ValueError):
 def parse(text: str | bytes | bytearray) -> Any:
     """Parse JSON. Half of a surrogate pair, which a cut string can end in, reads as U+FFFD."""
     try:
-        return from_json(text)
+        return from_json(text, cache_strings="keys")
     except ValueError as error:
         if "recursion limit" in str(error):
             raise TooDeep(f"nested more than {MAX_DEPTH} levels deep") from None
@@ -48,6 +48,8 @@ def dump(value: Any) -> str:
 def compact(text: str) -> str:
     """The same JSON without indentation or needless escapes, each number spelt as it was."""
     try:
+        if "\\u" not in text:  # Nothing to unescape, so no value need be built.
+            return msgspec.json.format(text, indent=-1)
         return dump(_KEEPING_NUMBERS.decode(text))
     except msgspec.DecodeError:
         return text
