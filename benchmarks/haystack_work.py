@@ -16,6 +16,7 @@ if VARIANT != "floor":
     import haystack_algenta as adapter
 
 opened = []
+kept = []  # A 0.1.4 toolset that is collected during a later case can hang that case.
 
 
 @component
@@ -53,7 +54,8 @@ def toolset(rows=1, **options):
 def agent(steps, rows, columns=1, tools=None):
     hooks = None if VARIANT == "floor" else adapter.build_algenta_governance_hooks()
     model = Model(steps, query(rows, columns))
-    return Agent(chat_generator=model, tools=tools or toolset(rows), hooks=hooks, max_agent_steps=steps + 1)
+    kept.append(tools or toolset(rows))
+    return Agent(chat_generator=model, tools=kept[-1], hooks=hooks, max_agent_steps=steps + 1)
 
 
 def checked(output):
@@ -79,7 +81,8 @@ def steps_async(count, rows):
 
 
 def invoke(rows):
-    [tool], arguments = [tool for tool in toolset(rows) if tool.name == "query_data"], query(rows)
+    kept.append(toolset(rows))
+    [tool], arguments = [tool for tool in kept[-1] if tool.name == "query_data"], query(rows)
     return timed(lambda: tool.invoke(**arguments))
 
 

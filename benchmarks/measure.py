@@ -28,14 +28,13 @@ def local_rows(limit):
 
 
 def timed(work, seconds=1.0):
-    """Milliseconds for each repeat, after one that is not counted."""
-    work()
-    samples, until = [], time.perf_counter() + seconds
-    while len(samples) < 2 or time.perf_counter() < until:
+    """Milliseconds for each repeat. The first warms up, and counts only if the work takes over 5 s."""
+    samples = []
+    while sum(samples[1:]) < seconds * 1000 and sum(samples) < 5000:
         start = time.perf_counter()
         work()
         samples.append((time.perf_counter() - start) * 1000)
-    return samples
+    return samples[1:] or samples
 
 
 def in_new_process(case):

@@ -57,4 +57,4 @@ async def app(scope, receive, send):
     await send({"type": "http.response.body", "body": body})
 
 
-uvicorn.run(app, host="127.0.0.1", port=PORT, lifespan="off", log_level="warning")
+uvicorn.run(app, host="127.0.0.1", port=PORT, lifespan="off", timeout_keep_alive=600, log_level="warning")
