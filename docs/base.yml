@@ -1,6 +1,7 @@
 # What both sites share. Build them from the repository's root.
 theme:
   font: false
+  custom_dir: theme
   features: [content.code.copy, navigation.footer]
   palette:
     - media: "(prefers-color-scheme: light)"

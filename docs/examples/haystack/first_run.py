@@ -13,7 +13,9 @@ from haystack_algenta import (
 # A scripted model: it logs a weak decision, and tries to push it through.
 calls = [
     ToolCall("log_decision", {"chosen_action": "restock", "confidence": 0.4}),
-    ToolCall("execute_decision", {"decision_id": "dec_0001", "override_safety": True}),
+    ToolCall(
+        "execute_decision", {"decision_id": "dec_0001", "override_safety": True}
+    ),
 ]
 model = MockChatGenerator(
     [ChatMessage.from_assistant(tool_calls=[call]) for call in calls]

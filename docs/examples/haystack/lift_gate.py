@@ -10,6 +10,8 @@ client = AlgentaClient(
 
 with client:
     receipt = client.execute_decision(
-        "dec_0002", webhook_url=os.environ["ORDERS_WEBHOOK_URL"], override_safety=True
+        "dec_0002",
+        webhook_url=os.environ["ORDERS_WEBHOOK_URL"],
+        override_safety=True,
     )
 print(receipt.execution_status, receipt.safety_overridden)

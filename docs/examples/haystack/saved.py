@@ -19,5 +19,7 @@ Path("planner.yaml").write_text(pipeline.dumps())
 loaded = Pipeline.loads(
     Path("planner.yaml").read_text(), allowed_modules=["haystack_algenta"]
 )
-result = loaded.run({"messages": [ChatMessage.from_user("Which region sells most?")]})
+result = loaded.run(
+    {"messages": [ChatMessage.from_user("Which region sells most?")]}
+)
 print(result["agent"]["messages"][-2].tool_call_result.origin.tool_name)

@@ -24,5 +24,13 @@ agent = Agent(
     tools=[in_view, SearchableToolset(rest, search_threshold=1)],
     hooks=build_algenta_governance_hooks(),
 )
-result = agent.run(messages=[ChatMessage.from_user("What is the execution policy?")])
-print([call.tool_name for message in result["messages"] for call in message.tool_calls])
+result = agent.run(
+    messages=[ChatMessage.from_user("What is the execution policy?")]
+)
+print(
+    [
+        call.tool_name
+        for message in result["messages"]
+        for call in message.tool_calls
+    ]
+)

@@ -24,6 +24,7 @@ agent = Agent(
 )
 print(
     agent.run(
-        messages=[ChatMessage.from_user("Which region sells most?")], dataset="sales"
+        messages=[ChatMessage.from_user("Which region sells most?")],
+        dataset="sales",
     )["rows"][0]
 )

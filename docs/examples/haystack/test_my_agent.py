@@ -18,7 +18,10 @@ def test_a_lost_reply_is_reported_and_delivered_once(algenta_stub):
         ),
     ]
     model = MockChatGenerator(
-        [*(ChatMessage.from_assistant(tool_calls=[call]) for call in calls), "Done."]
+        [
+            *(ChatMessage.from_assistant(tool_calls=[call]) for call in calls),
+            "Done.",
+        ]
     )
     agent = Agent(
         chat_generator=model,

@@ -6,7 +6,9 @@ toolset = AlgentaToolset(profile="execute").approval_required(
     lambda ctx, tool, arguments: tool.name == "execute_decision"
 )
 agent = Agent(
-    "openai:gpt-6.1-sol", toolsets=[toolset], output_type=[str, DeferredToolRequests]
+    "openai:gpt-6.1-sol",
+    toolsets=[toolset],
+    output_type=[str, DeferredToolRequests],
 )
 
 paused = agent.run_sync("Restock the shop.")

@@ -13,5 +13,7 @@ class User:
 
 toolset = AlgentaToolset(api_key=lambda ctx: ctx.deps.algenta_key)
 agent = Agent("openai:gpt-6.1-sol", deps_type=User, toolsets=[toolset])
-result = agent.run_sync("Which region sells most?", deps=User(os.environ["ADAS_KEY"]))
+result = agent.run_sync(
+    "Which region sells most?", deps=User(os.environ["ADAS_KEY"])
+)
 print(result.all_messages()[-2].parts[0].content["result"][0])

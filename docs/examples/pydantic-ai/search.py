@@ -11,7 +11,9 @@ full = AlgentaToolset(
     profile="full", guardrails=Guardrails(exclude_tools=GATE_BYPASS_TOOLS)
 )
 in_view = full.filtered(lambda ctx, tool: tool.name in PROFILE_TOOLS)
-rest = full.filtered(lambda ctx, tool: tool.name not in PROFILE_TOOLS).defer_loading()
+rest = full.filtered(
+    lambda ctx, tool: tool.name not in PROFILE_TOOLS
+).defer_loading()
 
 result = Agent("openai-chat:gpt-5.2", toolsets=[in_view, rest]).run_sync(
     "What is the execution policy?"

@@ -6,7 +6,9 @@ from pydantic_ai_algenta import AlgentaToolset, ExecutionUnknown, execution_outc
 
 def test_a_lost_reply_is_reported_and_delivered_once(algenta_stub):
     script = [
-        ToolCallPart("log_decision", {"chosen_action": "restock", "confidence": 0.9}),
+        ToolCallPart(
+            "log_decision", {"chosen_action": "restock", "confidence": 0.9}
+        ),
         ToolCallPart(
             "execute_decision",
             {"decision_id": "dec_0001", "webhook_url": "https://hooks.example"},
@@ -15,7 +17,8 @@ def test_a_lost_reply_is_reported_and_delivered_once(algenta_stub):
     ]
     model = FunctionModel(lambda messages, info: ModelResponse([script.pop(0)]))
     agent = Agent(
-        model, toolsets=[AlgentaToolset(base_url=algenta_stub.url, profile="execute")]
+        model,
+        toolsets=[AlgentaToolset(base_url=algenta_stub.url, profile="execute")],
     )
     algenta_stub.faults.lose_reply("execute_decision")
 

@@ -25,7 +25,8 @@ agent = Agent(
 async def restock(task: str) -> list[str]:
     result = await agent.run(task)
     return [
-        type(outcome).__name__ for outcome in execution_outcomes(result.all_messages())
+        type(outcome).__name__
+        for outcome in execution_outcomes(result.all_messages())
     ]
 
 
