@@ -26,6 +26,7 @@ PASSING = {
     "cut": lambda faults, tool: faults.cut_reply(tool),
     "500": answering(500),
     "502 page": answering(502, **HTML),
+    "408": answering(408),
     "503": answering(503),
     "504": answering(504),
     "not json": answering(200, body='{"jsonrpc": "2.0", "resu'),
@@ -96,6 +97,16 @@ def test_an_execution_with_an_unreadable_result_is_unknown(on_stub, stub, result
 
     assert [type(outcome) for outcome in on_stub().run(execute_id("dec_1")).outcomes] == [ExecutionUnknown]
     assert sent(stub, "execute_decision") == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "result"),
+    [(log(), text_result("Timed out", True)), (execute_id("dec_1"), text_result({"error": "Timed out"}))],
+)
+def test_an_error_that_explains_nothing_leaves_a_write_unknown(on_stub, stub, step, result):
+    stub.faults.answer_result(result=result)
+
+    assert "outcome unknown" in on_stub().run(step).last.text
 
 
 @pytest.mark.parametrize(("step", "may_repeat"), [(log(), False), (simulate(), True)])
@@ -318,6 +329,17 @@ def test_the_list_expires_but_outlasts_an_outage(on_stub, stub, monkeypatch):
 
     stub.faults.answer("tools/list", status=403, times=math.inf)
     assert driver.run(READ).signals == ["ok"]
+
+
+def test_a_listing_that_hangs_holds_up_no_run_that_has_an_old_list(on_stub, stub, monkeypatch):
+    monkeypatch.setattr("algenta_contract._transport._connection.TOOL_LIST_SECONDS", 0)
+    driver = on_stub()
+    driver.run()
+    stub.faults.delay_reply("tools/list", seconds=600, times=math.inf)
+    stub.requests.clear()
+
+    assert driver.run(READ, READ).signals == ["ok", "ok"]
+    assert listings(stub) == 1
 
 
 def test_no_key_or_cookie_rides_on_another_callers_request(adapter, algenta_stub):

@@ -26,10 +26,9 @@ def test_the_webhook_is_the_applications_and_the_model_never_reads_it(connect, s
     assert "s3cr3t" not in f"{run.messages} {driver.toolset!r}"
 
 
-def test_the_webhook_is_hidden_in_an_error_too(on_stub, stub):
-    error = {
-        "error": {"code": "bad_webhook", "message": f"API error 422: {json.dumps({'url': SECRET_HOOK})}"}
-    }
+@pytest.mark.parametrize("echo", [SECRET_HOOK, "/services/T000/s3cr3t-t0ken"])
+def test_the_webhook_is_hidden_in_an_error_too(on_stub, stub, echo):
+    error = {"error": {"code": "bad_webhook", "message": f"API error 422: {json.dumps({'url': echo})}"}}
     stub.faults.answer_result("execute_decision", result=text_result(error, True))
     run = on_stub(guardrails=Guardrails(webhook_url=SECRET_HOOK)).run(log(), execute())
 

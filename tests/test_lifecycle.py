@@ -4,6 +4,7 @@ import json
 
 import jsonschema
 import pytest
+from pydantic import AnyHttpUrl, SecretStr
 
 from algenta_contract import TOOL_PROFILES, ExecutionBlocked, ExecutionReceipt
 from support.script import HOOK, KEY, call, execute, execute_id, log, log_run, simulate
@@ -184,6 +185,17 @@ def test_the_environment_gives_the_address_and_the_key(adapter, server, monkeypa
 
 def test_a_gateways_login_and_the_key_both_arrive(connect):
     assert connect(headers={"Authorization": "Basic dXNlcjpwYXNz"}).run(simulate()).signals == ["ok"]
+
+
+def test_values_from_pydantic_settings_work(adapter, stub):
+    driver = adapter(base_url=AnyHttpUrl(stub.origin), api_key=SecretStr(KEY))
+
+    assert driver.run(simulate()).signals == ["ok"]
+
+
+def test_a_profile_cannot_be_changed_in_place(on_stub):
+    with pytest.raises(AttributeError, match="profile"):
+        on_stub().toolset.profile = "observe"
 
 
 def test_headers_merge_with_the_key(on_stub, stub):

@@ -51,6 +51,7 @@ def test_every_form_of_denial_is_read(gate):
             "Too low.",
         )
         assert blocked.override_hint.startswith("Ask an admin.")
+        assert "override" not in f"{blocked} {blocked!r}"
 
 
 def test_a_denial_whose_quoted_body_is_cut_still_names_its_gate():

@@ -47,6 +47,8 @@ def test_arguments_outrank_the_environment(monkeypatch):
         ({"headers": {"X-Count": 3}}, "X-Count"),
         ({"auth": "s3cret"}, "api_key="),
         ({"read_timeout": 0}, "above zero"),
+        ({"read_timeout": float("inf")}, "finite"),
+        ({"headers": lambda ctx: {}}, "dict"),
     ],
 )
 def test_a_bad_setting_names_its_cause_and_no_secret(settings, cause):
@@ -107,6 +109,7 @@ def test_any_id_that_is_admitted_stays_in_its_route():
     ("settings", "cause"),
     [
         ({"webhook_url": ""}, "https://"),
+        ({"webhook_url": object()}, "webhook_url_env"),
         ({"webhook_url": "hooks.example/x"}, "https://"),
         ({"webhook_url": "https://hooks.example:port/x"}, "https://"),
         ({"webhook_url": "https://a.example", "webhook_url_env": "A"}, "not both"),

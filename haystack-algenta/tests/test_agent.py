@@ -181,3 +181,10 @@ def test_tool_search_keeps_the_seven_in_view_and_denials_raise(agent, algenta_st
 
     assert offered.keys() == PROFILE_TOOLS | {"search_tools"}
     assert len(algenta_stub.calls("get_execution_policy")) == 1
+
+
+def test_a_refused_call_leaves_its_run_to_the_next_call_of_the_step(agent, algenta_stub):
+    both = [call("log_decision", run_id="run_0001"), log(run_id="run_0001")]
+    agent(simulate(), both, toolset={"guardrails": Guardrails(require_evidence=True)}).run(messages=GO)
+
+    assert len(algenta_stub.calls("log_decision")) == 1

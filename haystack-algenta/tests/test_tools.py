@@ -1,5 +1,6 @@
 import asyncio
 import copy
+import dataclasses
 import gc
 import json
 import pickle
@@ -149,3 +150,12 @@ def test_a_denial_crosses_a_process_boundary():
     blocked = ExecutionBlocked(gate="confidence", code="c", message="Too low.")
 
     assert pickle.loads(pickle.dumps(AlgentaToolDenied(blocked))).blocked == blocked
+
+
+def test_only_a_tool_that_no_rule_names_can_be_renamed(algenta_stub):
+    tools = tools_of(algenta_stub)
+    dataclasses.replace(tools["get_contract"], name="describe").invoke()
+
+    assert len(algenta_stub.calls("get_contract")) == 1
+    with pytest.raises(ValueError, match="cannot be renamed"):
+        dataclasses.replace(tools["execute_decision"], name="go")

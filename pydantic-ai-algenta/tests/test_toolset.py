@@ -14,6 +14,7 @@ from pydantic_ai import (
     RetryPromptPart,
     ToolApproved,
     ToolReturnPart,
+    UserError,
 )
 from pydantic_ai.agent.spec import CapabilityNamespace
 from pydantic_ai.mcp import MCPToolset
@@ -92,7 +93,11 @@ def test_a_receipt_model_is_used_and_never_hides_a_delivery(toolset):
     class Unmet(ExecutionReceipt):
         invoice: str
 
-    for model, expected in ((Ours, Ours), (Unmet, ExecutionReceipt)):
+    class Broken(ExecutionReceipt):
+        def model_post_init(self, context):
+            raise KeyError("invoice")
+
+    for model, expected in ((Ours, Ours), (Unmet, ExecutionReceipt), (Broken, ExecutionReceipt)):
         [receipt] = execution_outcomes(
             run(dataclasses.replace(toolset, receipt_model=model), log(), execute()).all_messages()
         )
@@ -108,35 +113,6 @@ def test_replace_keeps_and_changes_settings(toolset, algenta_stub):
     assert algenta_stub.engine.deliveries[0].webhook_url == f"{HOOK}/own"
     assert offered.keys() == TOOL_PROFILES["observe"]
     assert (isinstance(toolset.wrapped, MCPToolset), toolset.wrapped.id) == (True, "algenta")
-
-
-@pytest.mark.parametrize("behaviour", ["retry", "failed", "error"])
-def test_a_wrapped_mcp_toolset_is_governed(algenta_stub, behaviour):
-    own = MCPToolset(algenta_stub.url, tool_error_behavior=behaviour)
-    toolset, offered = AlgentaToolset(wrapped=own, profile="execute"), {}
-    result = run(toolset, log(), execute(), execute(force=True), offered=offered)
-
-    assert offered.keys() == TOOL_PROFILES["execute"]
-    assert "force" not in json.dumps(offered)
-    assert [type(outcome) for outcome in execution_outcomes(result.all_messages())] == ALL_THREE[:2]
-
-
-def test_a_wrapped_toolset_that_breaks_in_a_write_gives_an_unknown():
-    def execute_decision(decision_id: str, webhook_url: str):
-        raise httpx2.ReadError("Gone.")
-
-    result = run(
-        AlgentaToolset(wrapped=FunctionToolset([execute_decision]), profile="execute"), execute_id("d")
-    )
-
-    assert [type(outcome) for outcome in execution_outcomes(result.all_messages())] == [ExecutionUnknown]
-
-
-def test_settings_that_wrapped_would_ignore_are_refused(toolset):
-    with pytest.raises(ValueError, match="wrapped="):
-        AlgentaToolset(wrapped=FunctionToolset(), api_key=KEY)
-    with pytest.raises(ValueError, match="cannot wrap another"):
-        AlgentaToolset(wrapped=toolset)
 
 
 def test_auth_and_the_key_both_arrive(algenta_stub):
@@ -308,3 +284,29 @@ def test_a_misspelt_guardrail_in_a_spec_is_an_error():
 
     with pytest.raises(ValueError, match="require_evidnce"):
         Agent.from_spec(spec, custom_capability_types=[Algenta])
+
+
+def test_auth_that_fails_reaches_the_developer_and_sends_nothing(algenta_stub):
+    class Expired(httpx2.Auth):
+        def auth_flow(self, request):
+            if b"tools/call" in request.content:
+                raise PermissionError
+            yield request
+
+    with pytest.raises(UserError, match="auth= caused PermissionError"):
+        run(AlgentaToolset(base_url=algenta_stub.url, profile="govern", auth=Expired()), log())
+    assert algenta_stub.calls() == []
+
+
+def test_an_approver_cannot_swap_the_evidence(toolset, algenta_stub):
+    guarded = dataclasses.replace(toolset, guardrails=Guardrails(require_evidence=True))
+    asking = guarded.approval_required(lambda ctx, tool, arguments: tool.name == "log_decision")
+    agent = Agent(
+        scripted(simulate(), log(run_id="x")), toolsets=[asking], output_type=[str, DeferredToolRequests]
+    )
+    paused = asyncio.run(agent.run("Go."))
+    swapped = ToolApproved(override_args=log(run_id="run_0001").arguments)
+    results = DeferredToolResults(approvals={paused.output.approvals[0].tool_call_id: swapped})
+    asyncio.run(agent.run(message_history=paused.all_messages(), deferred_tool_results=results))
+
+    assert algenta_stub.calls("log_decision") == []

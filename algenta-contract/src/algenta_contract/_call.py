@@ -68,7 +68,7 @@ class Call:
     ) -> None:
         self._policy, self._name, self._arguments = policy, name, arguments
         self._address, self._redact = address, redactor
-        self._writing = False
+        self._writing = self._postponed = False
         self._started = time.perf_counter()
 
     def admit(self, offered: Mapping[str, Tool], evidence: Evidence | None) -> tuple[Tool, dict[str, Any]]:
@@ -105,6 +105,10 @@ class Call:
         """Send nothing, because an earlier try at this write may have been sent."""
         self.result = unanswered(self._name, self._arguments, cause)
 
+    def postpone(self) -> None:
+        """The framework will make this call again later, and that is when it is audited."""
+        self._postponed = True
+
     def _receipt(self, sent: dict[str, Any], envelope: Mapping[str, Any]) -> Result:
         payload = {"decision_id": self._arguments.get("decision_id"), **sent}
         if self._policy.webhook_url is not None:
@@ -122,8 +126,9 @@ class Call:
         text = self._redact.message(str(error))[:_LONGEST_ERROR]
         if self._name == EXECUTE_DECISION or BLOCKED_PREFIX in text:
             text = without_flags(text) or str(error.code)
-        # An error without a code or a status, to an execution, does not show that nothing happened.
-        unexplained = self._name == EXECUTE_DECISION and not (error.code or error.status or error.mendable)
+        # An error without a code or a status does not show that a write did not happen.
+        bare = not (error.code or error.status)
+        unexplained = bare and self._writing and (self._name == EXECUTE_DECISION or not error.mendable)
         if error.may_have_acted or unexplained:
             raise Fault(f"{self._address} reported: {text}. Check the engine's logs.", may_have_acted=True)
         if error.status == 429:
@@ -155,7 +160,7 @@ class Call:
                 )
             case _:
                 self.result, handled = Result("unknown" if self._writing else "error"), False
-        if _audit.listening():
+        if _audit.listening() and not self._postponed:
             self._record(self.result)
         return handled
 

@@ -1,6 +1,7 @@
 """Where the engine is, and how a request proves who sends it."""
 
 import base64
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Final
 
 import httpx2
+from pydantic import SecretStr
 
 from ._errors import ConfigurationError
 from ._secrets import REDACTED, names_a_secret
@@ -62,12 +64,14 @@ def resolve_endpoint(
         "max_reply_bytes": max_reply_bytes,
     }
     for name, limit in limits.items():
-        if not isinstance(limit, int | float) or not limit > 0:
-            raise ConfigurationError(f"{name} must be a number above zero, not {limit!r}.")
+        if not isinstance(limit, int | float) or not 0 < limit < math.inf:
+            raise ConfigurationError(f"{name} must be a finite number above zero, not {limit!r}.")
+    if not isinstance(headers, Mapping | None):
+        raise ConfigurationError("headers must be a dict of names and values.")
     if auth is not None and not isinstance(auth, httpx2.Auth):
         raise ConfigurationError("auth must be an httpx2.Auth. Pass a key as api_key=.")
     url = _mcp_url(
-        (base_url or "").strip() or os.environ.get(BASE_URL_VARIABLE, "").strip() or DEFAULT_BASE_URL
+        str(base_url or "").strip() or os.environ.get(BASE_URL_VARIABLE, "").strip() or DEFAULT_BASE_URL
     )
     sent = dict(_checked_header(name, value) for name, value in (headers or {}).items())
     if url.userinfo:
@@ -82,7 +86,10 @@ def resolve_endpoint(
         elif key:  # A gateway's login has taken Authorization. The engine reads this header too.
             sent["x-api-key"] = key
     elif api_key and _bare_key(api_key) != key:
-        raise ConfigurationError("api_key and headers give two different keys. Keep one.")
+        raise ConfigurationError(
+            "api_key and headers give two different keys. Keep one. If the Bearer token is a gateway's, "
+            "give the engine's key as the header X-API-Key."
+        )
 
     secrets = [key, url.password or url.username, *_ENGINE_KEY.findall(str(url)), url.query.decode()]
     secrets += [value for name, value in url.params.multi_items() if names_a_secret(name)]
@@ -128,6 +135,7 @@ def _checked_header(name: str, value: str) -> tuple[str, str]:
 
 
 def _header_text(value: object, source: str) -> str:
+    value = value.get_secret_value() if isinstance(value, SecretStr) else value
     if not isinstance(value, str) or not ((text := value.strip()).isascii() and text.isprintable()):
         raise ConfigurationError(f"{source} must be a string of ASCII characters on one line.")
     return text

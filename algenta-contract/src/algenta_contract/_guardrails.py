@@ -38,6 +38,8 @@ class Guardrails:
         if self.webhook_url is not None:
             if self.webhook_url_env is not None:
                 raise ConfigurationError("Give webhook_url or webhook_url_env, not both.")
+            if not isinstance(self.webhook_url, str):
+                raise ConfigurationError("webhook_url must be a string. For a secret, use webhook_url_env.")
             object.__setattr__(self, "webhook_url", _checked_url(self.webhook_url, "webhook_url"))
         if self.webhook_url_env is not None and not self.webhook_url_env.isidentifier():
             raise ConfigurationError("webhook_url_env must be a variable's name, such as ORDERS_WEBHOOK_URL.")

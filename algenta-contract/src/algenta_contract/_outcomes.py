@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, Final, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 EXECUTION_GATES: Final[Mapping[str, str]] = MappingProxyType(
     {"idempotency": "force", "confidence": "override_safety", "risk_floor": "override_safety"}
@@ -60,11 +61,13 @@ class ExecutionReceipt(BaseModel):
         A payload that does not fit a subclass gives a plain `ExecutionReceipt`. A value that does not
         fit its field leaves the field `None`, and is kept as `raw_<field>`.
         """
+        if cls is not ExecutionReceipt:
+            with suppress(Exception):  # A subclass's validator may raise anything.
+                return cls.model_validate(payload)
+            return ExecutionReceipt.from_payload(payload)
         try:
             return cls.model_validate(payload)
         except ValidationError as error:
-            if cls is not ExecutionReceipt:
-                return ExecutionReceipt.from_payload(payload)
             odd = {problem["loc"][0] for problem in error.errors()}
             return cls.model_validate({f"raw_{k}" if k in odd else k: v for k, v in payload.items()})
 
@@ -80,8 +83,8 @@ class ExecutionBlocked(BaseModel):
     """The engine's error code."""
     message: str
     """Why the gate denied it."""
-    override_hint: str | None = None
-    """How an operator can lift the gate. No model reads it."""
+    override_hint: str | None = Field(default=None, repr=False)
+    """How an operator can lift the gate. It is left out of the repr, which a model could be shown."""
 
 
 class ExecutionUnknown(BaseModel):

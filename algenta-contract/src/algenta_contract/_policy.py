@@ -1,6 +1,7 @@
 """A profile and its guardrails, applied to the engine's tools and to the model's arguments."""
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ from ._profiles import (
     tools_of,
 )
 from ._schemas import as_offered
+
+_TOKEN = re.compile(r"(?=.*[\dA-Z]).{12,}")  # Long, and not a plain word that the user's data could hold.
 
 
 class Policy:
@@ -91,4 +94,5 @@ class Policy:
 def _parts_of(webhook_url: str) -> tuple[str, ...]:
     """The URL as given and as an engine may normalize it, and the parts where a secret would be."""
     url = httpx2.URL(webhook_url)
-    return webhook_url, str(url), url.raw_path.decode() if len(url.raw_path) >= 20 else "", url.query.decode()
+    tokens = [part for part in (*url.path.split("/"), *url.params.values()) if _TOKEN.fullmatch(part)]
+    return webhook_url, str(url), url.password, *tokens

@@ -24,7 +24,9 @@ class EngineError:
     @property
     def may_have_acted(self) -> bool:
         """A server's own failure does not say how far the call got."""
-        return self.code == "mcp_upstream_unavailable" or (self.status or 0) >= 500
+        return (
+            self.code == "mcp_upstream_unavailable" or self.status in (408, 499) or (self.status or 0) >= 500
+        )
 
     def __str__(self) -> str:
         label = ", ".join(str(part) for part in (self.code, self.status) if part)

@@ -11,17 +11,17 @@ from ._endpoint import (
     resolve_endpoint,
     url_holds_a_secret,
 )
-from ._errors import Fault, KeyRefused
+from ._errors import Fault
 from ._evidence import Evidence, PastCall, find_evidence
 from ._gateway import Gateway
 from ._json import compact, dump, parse_or_text
 from ._policy import Policy
-from ._profiles import EXECUTE_DECISION, LOG_DECISION, tools_of
+from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES, tools_of
 from ._replies import text_of
 from ._schemas import is_read
 from ._secrets import Redactor, names_a_secret
 from ._transcript import read_outcome, write_outcome
-from ._transport import close_idle_connections, interrupt_with_this_thread
+from ._transport import close_idle_connections, interrupt_with_this_thread, of_mcp_error
 
 __all__ = [
     "API_KEY_VARIABLE",
@@ -31,12 +31,12 @@ __all__ = [
     "DEFAULT_READ_TIMEOUT",
     "EXECUTE_DECISION",
     "LOG_DECISION",
+    "PROFILE_WRITES",
     "Call",
     "Endpoint",
     "Evidence",
     "Fault",
     "Gateway",
-    "KeyRefused",
     "PastCall",
     "Policy",
     "Redactor",
@@ -48,6 +48,7 @@ __all__ = [
     "interrupt_with_this_thread",
     "is_read",
     "names_a_secret",
+    "of_mcp_error",
     "parse_or_text",
     "read_outcome",
     "resolve_endpoint",

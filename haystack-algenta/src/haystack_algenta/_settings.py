@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from haystack.utils import Secret
+from pydantic import SecretStr
 
 from algenta_contract import ConfigurationError, Guardrails, ToolProfile
 from algenta_contract.adapter import (
@@ -36,8 +37,11 @@ class Settings:
     guardrails: Guardrails | None
 
     def __post_init__(self) -> None:
-        if isinstance(self.base_url, str) and url_holds_a_secret(self.base_url):
-            self.base_url = _hidden(self.base_url)
+        if not isinstance(self.guardrails, Guardrails | None):
+            raise ConfigurationError("guardrails must be a Guardrails(...).")
+        if not isinstance(self.base_url, Secret | None):
+            url = str(self.base_url)
+            self.base_url = _hidden(url) if url_holds_a_secret(url) else url
         self.api_key = KEY_FROM_ENVIRONMENT if self.api_key is None else _hidden(self.api_key)
         given = self.headers or {}
         self.headers = {
@@ -83,7 +87,8 @@ def loaded(saved: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _hidden(value: Text) -> Text:
+def _hidden(value: Text | SecretStr) -> Text:
+    value = value.get_secret_value() if isinstance(value, SecretStr) else value
     return Secret.from_token(value) if isinstance(value, str) and value else value
 
 

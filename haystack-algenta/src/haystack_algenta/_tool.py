@@ -10,9 +10,10 @@ from haystack.tools.tool import Tool
 from haystack_integrations.tools.mcp import MCPInvocationError
 from mcp import types
 
-from algenta_contract.adapter import Gateway, Result
+from algenta_contract import ConfigurationError
+from algenta_contract.adapter import PROFILE_WRITES, Gateway, Result
 
-from ._evidence import claim_evidence
+from ._evidence import LogAttempt
 from ._results import checked, envelope_of, state_value_of, text_for_model
 
 
@@ -22,6 +23,13 @@ class AlgentaTool(Tool):
     The error does not echo the model's arguments, and a refused key is no `ToolInvocationError`,
     so an Agent hands it to the developer and not to the model.
     """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (original := getattr(self.function, "__name__", None)) in PROFILE_WRITES - {self.name}:
+            raise ConfigurationError(
+                f"{original} cannot be renamed: the hook and the guardrails find it by name."
+            )
 
     def invoke(self, /, **kwargs: Any) -> Any:
         """Call the tool, and return the serialized MCP envelope."""
@@ -56,26 +64,30 @@ def build_tool(
         checked(name, result)
         return state_value_of(result) if outputs_to_state else envelope_of(name, result)
 
-    def call(**arguments):  # type: ignore[no-untyped-def]  # Haystack resolves annotations on every call.
+    def call(**arguments: Any) -> Any:
         return finish(gateway().call(name, arguments))
 
     async def call_async(**arguments: Any) -> Any:
         return finish(await gateway().call_async(name, arguments))
 
-    # Haystack passes the live State to a parameter of that type, and runs such calls one at a time.
+    # Haystack passes the live State to a parameter of that type.
     def call_with_state(algenta_state: State | None = None, **arguments: Any) -> Any:
-        return finish(gateway().call(name, arguments, claim_evidence(arguments, algenta_state)))
+        attempt = LogAttempt(arguments, algenta_state)
+        return finish(attempt.ended(gateway().call(name, arguments, attempt.evidence)))
 
     async def call_with_state_async(algenta_state: State | None = None, **arguments: Any) -> Any:
-        return finish(await gateway().call_async(name, arguments, claim_evidence(arguments, algenta_state)))
+        attempt = LogAttempt(arguments, algenta_state)
+        return finish(attempt.ended(await gateway().call_async(name, arguments, attempt.evidence)))
 
     needs_state = gateway().policy.needs_evidence(name)
+    function: Callable[..., Any] = call_with_state if needs_state else call
+    function.__name__ = name
     tool = AlgentaTool(
         name=name,
         description=spec.description or "",
         # Haystack checks a schema against the meta-schema, which takes milliseconds for each tool.
         parameters=spec.input_schema if inputs_from_state else {},
-        function=call_with_state if needs_state else call,
+        function=function,
         async_function=call_with_state_async if needs_state else call_async,
         inputs_from_state=inputs_from_state,
         outputs_to_state=outputs_to_state,

@@ -59,7 +59,7 @@ class AlgentaToolset(MCPToolset):
         outputs_to_state: OutputsToState | None = None,
     ) -> None:
         tools_of(profile)
-        self.profile = profile
+        self._profile = profile
         self._settings = Settings(
             base_url, api_key, headers, connection_timeout, invocation_timeout, max_reply_bytes, guardrails
         )
@@ -73,6 +73,11 @@ class AlgentaToolset(MCPToolset):
             inputs_from_state=inputs_from_state,
             outputs_to_state=outputs_to_state,
         )
+
+    @property
+    def profile(self) -> ToolProfile:
+        """The profile. It cannot change."""
+        return self._profile
 
     def warm_up(self) -> None:
         """Connect and build the tools. Once warm, it asks the engine only when the list has expired."""

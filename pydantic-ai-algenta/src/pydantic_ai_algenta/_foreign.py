@@ -5,6 +5,7 @@ from typing import Any
 
 from fastmcp.exceptions import ToolError
 from mcp import types
+from mcp.shared.exceptions import MCPError
 from pydantic_ai import (
     AbstractToolset,
     ApprovalRequired,
@@ -18,11 +19,30 @@ from pydantic_ai import (
 from pydantic_core import to_json
 
 from algenta_contract import ConfigurationError
-from algenta_contract.adapter import Call, Evidence, Fault, Policy, Redactor, Result, text_envelope
+from algenta_contract.adapter import (
+    EXECUTE_DECISION,
+    LOG_DECISION,
+    Call,
+    Evidence,
+    Fault,
+    Policy,
+    Redactor,
+    Result,
+    dump,
+    is_read,
+    of_mcp_error,
+    text_envelope,
+)
+
+_ADDRESS = "The engine"
 
 
 def offer(policy: Policy, tools: dict[str, ToolsetTool[Any]]) -> dict[str, ToolsetTool[Any]]:
     """The wrapped toolset's tools that the policy allows, with their schemas as offered."""
+    if prefixed := [name for name in tools if name.endswith((f"_{EXECUTE_DECISION}", f"_{LOG_DECISION}"))]:
+        raise UserError(
+            f"The rules cannot follow {prefixed[0]!r}. Prefix the AlgentaToolset, not what it wraps."
+        )
     try:
         offered = policy.offer([as_mcp(tool) for tool in tools.values()])
     except ConfigurationError as error:
@@ -59,16 +79,26 @@ async def call(
     evidence: Evidence | None,
 ) -> Result:
     """Govern one call to the wrapped toolset."""
-    with Call(policy, name, arguments, address="The engine", redactor=Redactor(policy.secrets)) as governed:
-        _, sent = governed.admit({name: as_mcp(tool)} if policy.allows(name) else {}, evidence)
+    with Call(policy, name, arguments, address=_ADDRESS, redactor=Redactor(policy.secrets)) as governed:
+        spec, sent = governed.admit({name: as_mcp(tool)} if policy.allows(name) else {}, evidence)
         try:
             value = await wrapped.call_tool(name, sent, ctx, tool)
-        except (ModelRetry, ToolFailed, ToolError) as error:
-            governed.settle(text_envelope(str(error), is_error=True))
-        except (ApprovalRequired, CallDeferred, UserError):
+        except (ApprovalRequired, CallDeferred):
+            governed.postpone()
+            raise
+        except UserError:
             raise
         except Exception as error:
-            raise Fault(f"The wrapped toolset raised {type(error).__name__}.", may_have_acted=True) from None
+            if isinstance(cause := error.__cause__ or error, MCPError):
+                raise of_mcp_error(cause, _ADDRESS) from None
+            if not isinstance(error, ModelRetry | ToolFailed | ToolError):
+                raise Fault(
+                    f"The wrapped toolset raised {type(error).__name__}.", may_have_acted=True
+                ) from None
+            text = str(error)
+            if isinstance(error, ModelRetry) and is_read(spec) and not text.startswith("{"):
+                text = dump({"error": text})  # The engine's form for a complaint about the arguments.
+            governed.settle(text_envelope(text, is_error=True))
         else:
             governed.settle(text_envelope(value if isinstance(value, str) else to_json(value).decode()))
     return governed.result

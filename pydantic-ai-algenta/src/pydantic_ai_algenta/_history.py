@@ -47,6 +47,8 @@ def evidence_for(arguments: dict[str, Any], ctx: RunContext[Any]) -> Evidence | 
             answers[latest[part.tool_call_id]] = part
     if (position := latest.get(ctx.tool_call_id or "")) is None:
         return None
+    if calls[position].args_as_dict().get("run_id") not in (None, arguments.get("run_id")):
+        return {"problem": "run_id was changed on its way, so the conversation would not show it as used."}
     own_name = calls[position].tool_name
     prefix = own_name.removesuffix(LOG_DECISION) if own_name.endswith(LOG_DECISION) else ""
     history = (

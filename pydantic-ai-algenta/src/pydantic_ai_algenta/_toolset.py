@@ -8,6 +8,7 @@ import httpx2
 from pydantic_ai import (
     AbstractToolset,
     ModelRetry,
+    RenamedToolset,
     RunContext,
     ToolDenied,
     ToolFailed,
@@ -78,6 +79,10 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
         while isinstance(inner, WrapperToolset):
             if isinstance(inner, AlgentaToolset):
                 raise ConfigurationError("An AlgentaToolset cannot wrap another. Narrow it with .filtered().")
+            if isinstance(inner, RenamedToolset):
+                raise ConfigurationError(
+                    "The rules find tools by name, so wrapped= cannot be a renamed toolset."
+                )
             inner = inner.wrapped
         if inner is None or (isinstance(inner, EngineToolset) and inner.settings != settings):
             inner = self.wrapped = EngineToolset(settings)
@@ -87,6 +92,11 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
         self._policy = (
             inner.policy if isinstance(inner, EngineToolset) else Policy(self.profile, self.guardrails)
         )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in Settings.__dataclass_fields__ and "_policy" in vars(self):
+            raise AttributeError(f"{name} cannot change. Use dataclasses.replace(toolset, {name}=...).")
+        super().__setattr__(name, value)
 
     async def get_tools(self, ctx: RunContext[AgentDepsT]) -> dict[str, ToolsetTool[AgentDepsT]]:
         """The profile's tools."""

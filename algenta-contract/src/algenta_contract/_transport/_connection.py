@@ -16,24 +16,24 @@ from pydantic import TypeAdapter, ValidationError
 
 from .. import _json
 from .._endpoint import Endpoint
-from .._errors import Fault, KeyRefused
+from .._errors import Fault
 from .._replies import EngineError, read_error, text_of
 from .._schemas import is_read
 from .._secrets import Redactor
-from ._faults import RateLimited
+from ._faults import RateLimited, of_mcp_error
 from ._http import HttpDispatcher, SessionExpired
 
 T = TypeVar("T")
 Tools = tuple[types.Tool, ...]
 
 TOOL_LIST_SECONDS = 300.0
+_STALE_WAIT_SECONDS = 1.0
+_STALE_SERVES_SECONDS = 10.0
 _MAX_CONNECTIONS = 1024
 _MAX_PAGES = 1000
 _PAUSES = (0.05, 0.15, 0.45)
 _LONGEST_PAUSE = 2.0
 _LONGEST_PASSING_ERROR = 4096
-_NO_KEY = -32001
-_NOT_CARRIED_OUT = {types.PARSE_ERROR, types.INVALID_REQUEST, types.METHOD_NOT_FOUND}
 _TOOLS = TypeAdapter(Tools)
 
 
@@ -57,12 +57,16 @@ class Connection:
         if self._listing is None or self._listing.done():
             self._listing = asyncio.create_task(self._fetch_tools())
             self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        listing = self._listing
+        if accept_stale and self._tools is not None:
+            # An outage should fail only the calls that meet it, and not a run whose list has expired.
+            await asyncio.wait([listing], timeout=_STALE_WAIT_SECONDS)
+            if not listing.done() or listing.exception():
+                self._fresh_until = time.monotonic() + _STALE_SERVES_SECONDS
+            return self._tools
         try:
-            return await asyncio.shield(self._listing)
+            return await asyncio.shield(listing)
         except Fault as fault:
-            # An outage should fail the calls that meet it, and not a whole run whose list just expired.
-            if accept_stale and self._tools is not None:
-                return self._tools
             raise Fault(Redactor(self._endpoint.secrets).message(str(fault)), may_have_acted=False) from None
 
     async def call_tool(self, tool: types.Tool, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -144,10 +148,9 @@ class Connection:
             )
             fault = Fault(message, may_have_acted=True)
         except MCPError as error:
-            if error.code == _NO_KEY and "time" not in error.message.lower():
-                raise KeyRefused(address) from None
-            message = f"{address} answered MCP error {error.code}: {error.message[:500]}"
-            fault = Fault(message, may_have_acted=error.code not in _NOT_CARRIED_OUT)
+            if not isinstance(meaning := of_mcp_error(error, address), Fault):
+                raise meaning from None
+            fault = meaning
         except (ValidationError, RuntimeError):  # The SDK's ways of refusing a result.
             fault = Fault(f"{address} sent a reply that is not valid MCP.", may_have_acted=True)
         except Fault as raised:

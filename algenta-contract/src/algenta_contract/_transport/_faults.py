@@ -4,10 +4,15 @@ import ssl
 from collections.abc import Iterator
 
 import httpx2
+from mcp import types
+from mcp.shared.exceptions import MCPError
 
 from .._errors import AlgentaError, Fault, KeyRefused
 
 _CHECK_ADDRESS = "Check base_url= or ALGENTA_BASE_URL."
+_REFUSALS = {400, 403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 422, 429, 431}
+_NO_KEY = -32001
+_NOT_CARRIED_OUT = {types.PARSE_ERROR, types.INVALID_REQUEST, types.METHOD_NOT_FOUND}
 _STATUS_ADVICE = {
     403: "Access is forbidden. Check the key's rights, and the rules of any proxy in between.",
     404: f"There is no MCP endpoint at that path. {_CHECK_ADDRESS}",
@@ -51,7 +56,7 @@ def of_status(response: httpx2.Response, address: str) -> AlgentaError:
     if status == 401:
         return KeyRefused(address)
     said = f"{address} answered HTTP {status}{' with an HTML page' if _is_html(response) else ''}."
-    if status >= 500:
+    if status not in _REFUSALS and not response.is_redirect:
         advice = "The engine, or a gateway in front of it, is failing. Check their logs."
         return Fault(f"{said} {advice}", may_have_acted=True, retry_after=0)
     if response.next_request is not None:
@@ -59,7 +64,7 @@ def of_status(response: httpx2.Response, address: str) -> AlgentaError:
         return Fault(
             f"{said} It redirects to {target.scheme}://{target.netloc.decode()}. "
             "The key does not follow it. If the engine is there, use that as base_url.",
-            may_have_acted=status == 303,
+            may_have_acted=status in (302, 303),
         )
     advice = _STATUS_ADVICE.get(status, f"The request was refused. {_CHECK_ADDRESS}")
     if status != 429:
@@ -71,6 +76,16 @@ def of_status(response: httpx2.Response, address: str) -> AlgentaError:
         may_have_acted=False,
         retry_after=seconds,
     )
+
+
+def of_mcp_error(error: MCPError, address: str) -> AlgentaError:
+    """The fault behind a JSON-RPC error."""
+    if (
+        error.code == _NO_KEY and "time" not in error.message.lower()
+    ):  # MCP clients time out with this code too.
+        return KeyRefused(address)
+    message = f"{address} gave MCP error {error.code}: {error.message[:500]}"
+    return Fault(message, may_have_acted=error.code not in _NOT_CARRIED_OUT)
 
 
 class RateLimited(Fault):

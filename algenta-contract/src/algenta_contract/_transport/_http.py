@@ -73,20 +73,26 @@ class HttpDispatcher:
 
     async def _post(self, message: dict[str, Any], opts: CallOptions | None) -> dict[str, Any]:
         headers = {**self._headers, **(opts or {}).get("headers", {})}
-        body, url = msgspec.json.encode(message), self._url
+        body, url, auth = msgspec.json.encode(message), self._url, self._endpoint.auth
         failure: Exception
-        sending = False
+        suspect: str | None = (
+            "SSL_CERT_FILE or a proxy variable"  # What is to blame until the request leaves.
+        )
+
+        async def on_the_wire(*event: object) -> None:
+            nonlocal suspect
+            suspect = None
+
+        extensions = {"timeout": self._timeouts, **({"trace": on_the_wire} if auth else {})}
         try:
             async with pooled_client(tls=url.scheme == "https") as client:
-                sending = True
+                suspect = "auth=" if auth else None
                 for redirects in itertools.count():
                     request = httpx2.Request(
-                        "POST", url, headers=headers, content=body, extensions={"timeout": self._timeouts}
+                        "POST", url, headers=headers, content=body, extensions=extensions
                     )
                     request.url = url
-                    async with aclosing(
-                        await client.send(request, auth=self._endpoint.auth, stream=True)
-                    ) as reply:
+                    async with aclosing(await client.send(request, auth=auth, stream=True)) as reply:
                         if redirects == _MAX_REDIRECTS or (target := _same_origin_redirect(reply)) is None:
                             return await self._read(reply, message)
                     url = _QuietURL(target, self._endpoint.address)
@@ -95,10 +101,8 @@ class HttpDispatcher:
         except Exception as error:
             failure = error
         # Raised out here, so as not to chain the client's exception, which holds the request and its key.
-        if not sending:
-            raise ConfigurationError(
-                f"Could not set up HTTP ({type(failure).__name__}). Check SSL_CERT_FILE and proxy variables."
-            )
+        if suspect:
+            raise ConfigurationError(f"Nothing was sent, because {suspect} caused {type(failure).__name__}.")
         raise _faults.of_exception(failure, self._endpoint.address)
 
     async def _read(self, response: httpx2.Response, sent: dict[str, Any]) -> dict[str, Any]:
