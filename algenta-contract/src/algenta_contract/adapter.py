@@ -7,7 +7,6 @@ from ._endpoint import (
     DEFAULT_CONNECT_TIMEOUT,
     DEFAULT_MAX_REPLY_BYTES,
     DEFAULT_READ_TIMEOUT,
-    Endpoint,
     resolve_endpoint,
     url_holds_a_secret,
 )
@@ -33,7 +32,6 @@ __all__ = [
     "LOG_DECISION",
     "PROFILE_WRITES",
     "Call",
-    "Endpoint",
     "Evidence",
     "Fault",
     "Gateway",
