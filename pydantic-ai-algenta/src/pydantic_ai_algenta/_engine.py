@@ -61,11 +61,16 @@ class EngineToolset(MCPToolset[Any]):
         key = settings.api_key
         self._gateway = settings.gateway(self.policy, "" if callable(key) else key)
         self._key_function = key if callable(key) else None
+        self._one_run = False
         super().__init__(self._gateway.endpoint.address, id=settings.id)
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         """A run with a key of its own gets a copy, which asks for the key when it is first needed."""
-        return self if self._key_function is None else copy.copy(self)._for_one_run()
+        if self._key_function is None:
+            return self
+        own = copy.copy(self)
+        own._one_run = True
+        return own
 
     async def __aenter__(self) -> Self:
         return self
@@ -101,12 +106,6 @@ class EngineToolset(MCPToolset[Any]):
     async def direct_call_tool(self, name: str, args: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The same outside a run, so that no call goes round the rules."""
         return _plain(await self._gateway.call_async(name, args))
-
-    _one_run = False
-
-    def _for_one_run(self) -> Self:
-        self._one_run = True
-        return self
 
     async def _keyed(self, ctx: RunContext[Any]) -> Self:
         if (ask := self._key_function) is None:
