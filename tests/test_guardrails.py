@@ -36,6 +36,15 @@ def test_the_webhook_is_hidden_in_an_error_too(on_stub, stub, echo):
     assert "s3cr3t" not in run.last.text
 
 
+@pytest.mark.parametrize("echo", ["/hooks/correcthorsebattery?sig=staple", "sig=staple"])
+def test_a_webhooks_path_and_query_are_hidden_also_when_they_are_plain_words(on_stub, stub, echo):
+    guardrails = Guardrails(webhook_url="https://hooks.example/hooks/correcthorsebattery?sig=staple")
+    error = {"error": {"code": "bad_webhook", "message": f"Cannot reach {echo}"}}
+    stub.faults.answer_result("execute_decision", result=text_result(error, True))
+
+    assert "Cannot reach [redacted] (" in on_stub(guardrails=guardrails).run(log(), execute()).last.text
+
+
 def test_the_webhook_can_come_from_the_environment(on_stub, adapter, stub, monkeypatch):
     guardrails = Guardrails(webhook_url_env="ORDERS_HOOK")
     with pytest.raises(adapter.setup_error, match="ORDERS_HOOK"):

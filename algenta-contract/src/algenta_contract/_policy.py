@@ -95,4 +95,5 @@ def _parts_of(webhook_url: str) -> tuple[str, ...]:
     """The URL as given and as an engine may normalize it, and the parts where a secret would be."""
     url = httpx2.URL(webhook_url)
     tokens = [part for part in (*url.path.split("/"), *url.params.values()) if _TOKEN.fullmatch(part)]
-    return webhook_url, str(url), url.password, *tokens
+    target = url.raw_path.decode() if len(url.raw_path) >= 20 else ""
+    return webhook_url, str(url), target, url.query.decode(), url.password, *tokens
