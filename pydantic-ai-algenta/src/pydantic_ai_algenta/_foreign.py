@@ -1,10 +1,8 @@
 """The rules applied to a toolset that the user passes as `wrapped=`, which brings its own transport."""
 
-from dataclasses import replace
 from typing import Any
 
 from fastmcp.exceptions import ToolError
-from mcp import types
 from mcp.shared.exceptions import MCPError
 from pydantic_ai import (
     AbstractToolset,
@@ -34,6 +32,8 @@ from algenta_contract.adapter import (
     text_envelope,
 )
 
+from ._definitions import as_mcp, redefined
+
 _ADDRESS = "The engine"
 
 
@@ -48,25 +48,9 @@ def offer(policy: Policy, tools: dict[str, ToolsetTool[Any]]) -> dict[str, Tools
     except ConfigurationError as error:
         raise UserError(str(error)) from None
     return {
-        name: replace(
-            tools[name],
-            tool_def=replace(
-                tools[name].tool_def, description=spec.description, parameters_json_schema=spec.input_schema
-            ),
-        )
+        name: redefined(tools[name], description=spec.description, parameters_json_schema=spec.input_schema)
         for name, spec in offered.items()
     }
-
-
-def as_mcp(tool: ToolsetTool[Any]) -> types.Tool:
-    """A tool as the contract reads it."""
-    definition = tool.tool_def
-    return types.Tool(
-        name=definition.name,
-        description=definition.description,
-        input_schema=definition.parameters_json_schema,
-        annotations=(definition.metadata or {}).get("annotations"),
-    )
 
 
 async def call(

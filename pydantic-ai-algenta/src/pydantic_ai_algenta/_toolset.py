@@ -1,7 +1,7 @@
 """The toolset that users give to an Agent."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx2
@@ -30,6 +30,7 @@ from algenta_contract.adapter import (
 )
 
 from . import _durable, _foreign
+from ._definitions import as_mcp, redefined
 from ._engine import EngineToolset, KeyFunction, Settings
 from ._history import evidence_for
 
@@ -106,8 +107,8 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
         if _durable.dbos_workflow():
             # A write takes two steps, and DBOS numbers steps in the order in which they start.
             for name, tool in tools.items():
-                if not is_read(_foreign.as_mcp(tool)):
-                    tools[name] = replace(tool, tool_def=replace(tool.tool_def, sequential=True))
+                if not is_read(as_mcp(tool)):
+                    tools[name] = redefined(tool, sequential=True)
         return tools
 
     async def call_tool(
@@ -126,7 +127,7 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
     async def _result(
         self, name: str, arguments: dict[str, Any], ctx: RunContext[AgentDepsT], tool: ToolsetTool[AgentDepsT]
     ) -> Result:
-        reads = is_read(_foreign.as_mcp(tool))
+        reads = is_read(as_mcp(tool))
         evidence = evidence_for(arguments, ctx) if self._policy.needs_evidence(name) else None
         metadata = dict(tool.tool_def.metadata or {})
         if isinstance(own := metadata.get("temporal", {}), dict):
@@ -137,7 +138,7 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
                 "evidence": evidence,
                 "recovering": not reads and await _durable.is_recovering(),
             }
-        tool = replace(tool, tool_def=replace(tool.tool_def, metadata=metadata))
+        tool = redefined(tool, metadata=metadata)
         if not self._own:
             return await _foreign.call(self._policy, self.wrapped, name, arguments, ctx, tool, evidence)
         try:

@@ -80,9 +80,8 @@ def of_status(response: httpx2.Response, address: str) -> AlgentaError:
 
 def of_mcp_error(error: MCPError, address: str) -> AlgentaError:
     """The fault behind a JSON-RPC error."""
-    if (
-        error.code == _NO_KEY and "time" not in error.message.lower()
-    ):  # MCP clients time out with this code too.
+    # MCP clients time out with the same code.
+    if error.code == _NO_KEY and "time" not in error.message.lower():
         return KeyRefused(address)
     message = f"{address} gave MCP error {error.code}: {error.message[:500]}"
     return Fault(message, may_have_acted=error.code not in _NOT_CARRIED_OUT)

@@ -75,9 +75,8 @@ class HttpDispatcher:
         headers = {**self._headers, **(opts or {}).get("headers", {})}
         body, url, auth = msgspec.json.encode(message), self._url, self._endpoint.auth
         failure: Exception
-        suspect: str | None = (
-            "SSL_CERT_FILE or a proxy variable"  # What is to blame until the request leaves.
-        )
+        # What is to blame until the request leaves.
+        suspect: str | None = "SSL_CERT_FILE or a proxy variable"
 
         async def on_the_wire(*event: object) -> None:
             nonlocal suspect

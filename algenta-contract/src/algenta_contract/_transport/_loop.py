@@ -5,7 +5,6 @@ A pooled connection belongs to one loop. Giving the pool a loop of its own lets 
 """
 
 import asyncio
-import concurrent.futures
 import os
 import sys
 import threading
@@ -51,7 +50,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         while True:
             try:
                 return future.result(_INTERRUPT_POLL_SECONDS)
-            except concurrent.futures.TimeoutError:
+            except TimeoutError:
                 if future.done():
                     return future.result()
                 if _owner_is_interrupted():

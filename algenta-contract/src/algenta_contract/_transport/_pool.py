@@ -4,10 +4,11 @@ import asyncio
 import atexit
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from functools import cache, lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any
 
 import httpx2
 
@@ -78,13 +79,6 @@ async def _close_idle() -> None:
     await asyncio.gather(*(task for task in _closing if task.get_loop() is loop))
 
 
-def close_idle_connections() -> None:
-    """Close the pool's sockets now, unless a call is using it. The next call opens new ones."""
-    if (loop := started_loop()) and loop.is_running():
-        with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(_close_idle(), loop).result(timeout=1)
-
-
 async def _finish() -> None:
     others = asyncio.all_tasks() - _closing - {asyncio.current_task()}
     for task in others:
@@ -93,13 +87,19 @@ async def _finish() -> None:
     await _close_idle()
 
 
-def _shut_down() -> None:
+def _tidy_up(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Give work a second on the shared loop, but do not start the loop for it."""
     if (loop := started_loop()) and loop.is_running():
         with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(_finish(), loop).result(timeout=1)
+            asyncio.run_coroutine_threadsafe(work(), loop).result(timeout=1)
+
+
+def close_idle_connections() -> None:
+    """Close the pool's sockets now, unless a call is using it. The next call opens new ones."""
+    _tidy_up(_close_idle)
 
 
 @cache
 def _shut_down_at_exit() -> None:
     """Not done on import, because Temporal's sandbox imports a module anew for each workflow."""
-    atexit.register(_shut_down)
+    atexit.register(_tidy_up, _finish)
