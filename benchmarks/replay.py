@@ -12,7 +12,7 @@ import sys
 import httpx2
 import uvicorn
 
-PORT, UPSTREAM = int(sys.argv[1]), sys.argv[2]
+UPSTREAM, PORT = sys.argv[1], int(sys.argv[-1])
 ID = b'"the request id"'
 recorded = {}
 count = 0

@@ -18,7 +18,8 @@ from algenta_stub import StubServer
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests"))
 
-from support.vendor import CUT_OFF, free_port, newer_python, running, vendor_server  # noqa: E402
+from support.servers import running  # noqa: E402
+from support.vendor import CUT_OFF, newer_python, vendor_server  # noqa: E402
 
 PACKAGES = {"haystack": "haystack-algenta", "pydantic": "pydantic-ai-algenta"}
 WITH_FLOOR = {"steps", "steps_async", "at_once", "import", "first"}
@@ -116,9 +117,10 @@ def main():
         tempfile.TemporaryDirectory() as folder,
         StubServer() as stub,
         vendor_server("1.0.41", stub.port) as live,
+        running([sys.executable, HERE / "replay.py", live]) as port,
     ):
         os.environ["LIVE_URL"] = live
-        pythons, port = {}, free_port()
+        pythons = {}
         for framework, package in PACKAGES.items():
             pythons[framework, "0.1.4"] = environment(Path(folder, f"old-{package}"), f"{package}==0.1.4")
             ours = environment(Path(folder, package), HERE.parent / "algenta-contract", HERE.parent / package)
@@ -130,10 +132,9 @@ def main():
             ("Against the live server", live, TIMES),
             ("Other work, played back at once", f"{replay}/mcp", WIDE if options.wide else []),
         ]
-        with running([sys.executable, HERE / "replay.py", str(port), live], port):
-            for title, url, rows in tables:
-                if rows := [row for row in rows if options.only in title or options.only in row[2]]:
-                    table(title, url, rows, pythons, options.rounds)
+        for title, url, rows in tables:
+            if rows := [row for row in rows if options.only in title or options.only in row[2]]:
+                table(title, url, rows, pythons, options.rounds)
 
 
 if __name__ == "__main__":

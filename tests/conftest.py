@@ -8,9 +8,10 @@ import pytest
 from pydantic_ai import models
 
 from algenta_stub import StubServer
+from algenta_stub._port import reserved_port
 from support import haystack_driver, pydantic_driver
 from support.script import KEY
-from support.vendor import Unavailable, free_port, vendor_server
+from support.vendor import Unavailable, vendor_server
 
 models.ALLOW_MODEL_REQUESTS = False
 
@@ -29,7 +30,7 @@ def vendor():
 
         @functools.cache
         def start(version):
-            port = free_port()
+            port = stack.enter_context(reserved_port())
             try:
                 return stack.enter_context(vendor_server(version, port)), port
             except Unavailable as reason:

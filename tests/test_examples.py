@@ -17,8 +17,8 @@ import pytest
 
 from support.openai_endpoint import openai_endpoint
 from support.script import HOOK, KEY, Call, call, execute_id, logged, simulate
+from support.servers import running
 from support.temporal import temporal_server
-from support.vendor import free_port, running
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "docs" / "examples"
@@ -146,11 +146,10 @@ def test_a_readmes_code_runs(python, stub, block):
 
 def test_hayhooks_serves_the_saved_pipeline(python, stub, monkeypatch):
     python(EXAMPLES / "haystack" / "saved.py", script=QUERY)
-    port = free_port()
-    hayhooks = [Path(sys.executable).with_name("hayhooks"), "run", "--host", "127.0.0.1", "--port", str(port)]
+    hayhooks = [Path(sys.executable).with_name("hayhooks"), "run", "--host", "127.0.0.1"]
     with openai_endpoint(QUERY) as (url, _):
         monkeypatch.setenv("OPENAI_BASE_URL", url)
-        with running([*hayhooks, "--pipelines-dir", EXAMPLES / "haystack" / "pipelines"], port):
+        with running([*hayhooks, "--pipelines-dir", EXAMPLES / "haystack" / "pipelines"]) as port:
             reply = httpx2.post(
                 f"http://127.0.0.1:{port}/planner/run", json={"question": "Who sells?"}, timeout=60
             )

@@ -150,3 +150,18 @@ def test_the_command_names_a_port_that_is_taken():
         done = subprocess.run(command, capture_output=True, text=True)
 
     assert (done.returncode, done.stderr.startswith("Cannot listen")) == (1, True)
+
+
+def test_a_stopped_stub_refuses_connections_and_its_port_goes_to_nobody_else(algenta_stub):
+    def any_free_port():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    port = algenta_stub.port
+    algenta_stub.stop()
+
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+    # Linux picks among about 7,000 ports, so one that was not held would come up.
+    assert port not in {any_free_port() for _ in range(30_000)}
+    assert algenta_stub.start().port == port

@@ -5,15 +5,12 @@ import shutil
 
 import pytest
 
-from support.vendor import free_port, running
+from support.servers import running
 
 
 @contextlib.contextmanager
 def temporal_server():
     if not shutil.which("temporal"):
         pytest.skip("temporal is not on PATH. conda-forge has it as temporalio-cli.")
-    port = free_port()
-    with running(
-        ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)], port
-    ):
+    with running(["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1"]) as port:
         yield f"127.0.0.1:{port}"

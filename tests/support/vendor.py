@@ -3,15 +3,13 @@
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
-import time
 import tomllib
 from pathlib import Path
 
-import psutil
+from support.servers import running
 
 CUT_OFF = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["tool"]["uv"][
     "exclude-newer"
@@ -20,37 +18,6 @@ CUT_OFF = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text
 
 class Unavailable(Exception):
     """A release cannot be had on this machine."""
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def wait_for_port(port, process):
-    """Another process gives no sign but its socket, so this polls."""
-    deadline = time.monotonic() + 120
-    while process.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return
-        time.sleep(0.05)
-    raise RuntimeError(f"{process.args} did not start listening.")
-
-
-@contextlib.contextmanager
-def running(command, port, **options):
-    """A server's process and its children, from when it listens."""
-    with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-    ) as process:
-        try:
-            wait_for_port(port, process)
-            yield process
-        finally:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                for child in psutil.Process(process.pid).children(recursive=True):
-                    child.kill()
-            process.kill()
 
 
 def newer_python():
@@ -74,7 +41,6 @@ def vendor_server(version, rest_port):
     )
     if fetched.returncode:
         raise Unavailable(f"algenta-mcp {version} could not be installed: {fetched.stderr.strip()[-300:]}")
-    port = free_port()
     with tempfile.TemporaryDirectory() as home:
         environment = {
             "HOME": home,
@@ -82,6 +48,6 @@ def vendor_server(version, rest_port):
             "ALGENTA_DISABLE_CLOUD": "1",
             "ALGENTA_MCP_HOST": "127.0.0.1",
         }
-        command = [Path(fetched.stdout.strip(), "bin", "algenta-mcp"), "--mode", "http", "--port", str(port)]
-        with running(command, port, env=environment, cwd=home):
+        command = [Path(fetched.stdout.strip(), "bin", "algenta-mcp"), "--mode", "http"]
+        with running(command, env=environment, cwd=home) as port:
             yield f"http://127.0.0.1:{port}/mcp"

@@ -3,6 +3,8 @@
 import asyncio
 import socket
 import threading
+import weakref
+from contextlib import ExitStack
 from os import PathLike
 from typing import Self
 
@@ -15,6 +17,7 @@ from ._engine import Engine, EngineCall
 from ._faults import Faults, Request
 from ._front import Front
 from ._mcp import Listing, mcp_server
+from ._port import reserved_port
 from ._rest import rest_routes
 
 
@@ -53,7 +56,7 @@ class StubServer:
         api_key: The key that calls must carry. With `None`, none is needed.
         seed: Seeds the simulations.
         host: The address to listen on.
-        port: The port. `0` takes a free one, and keeps it across restarts.
+        port: The port. `0` takes a free one, and keeps it while the stub is stopped.
         sse: Reply with event streams. The real server replies with JSON.
         stateful: Hand out session ids, which a restart forgets. The real server is stateless.
         certificate: A PEM file with a key and its chain, to serve HTTPS.
@@ -83,6 +86,8 @@ class StubServer:
         self.host, self.port = host, port
         self._sse, self._stateful, self._certificate = sse, stateful, certificate
         self._running: tuple[_Uvicorn, threading.Thread] | None = None
+        self._reservation = ExitStack()
+        weakref.finalize(self, self._reservation.close)
 
     @property
     def origin(self) -> str:
@@ -121,9 +126,9 @@ class StubServer:
         )
         config.load()
         server: _Uvicorn = _Uvicorn(config)
+        self.port = self.port or self._reservation.enter_context(reserved_port())
         listener = socket.create_server((self.host, self.port))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.port = listener.getsockname()[1]
         thread = threading.Thread(target=server.serve_on, args=[listener], name="algenta-stub", daemon=True)
         thread.start()
         server.settled.wait()
@@ -150,3 +155,4 @@ class StubServer:
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+        self._reservation.close()
