@@ -22,7 +22,7 @@ from support.servers import running  # noqa: E402
 from support.vendor import CUT_OFF, newer_python, vendor_server  # noqa: E402
 
 PACKAGES = {"haystack": "haystack-algenta", "pydantic": "pydantic-ai-algenta"}
-WITH_FLOOR = {"steps", "steps_async", "at_once", "import", "first"}
+WITH_FLOOR = {"steps", "steps_async", "at_once", "invoke", "import", "first"}
 TIMES = [
     ("pydantic", "steps:1:5", "Pydantic AI, a run with one call (ms)"),
     ("pydantic", "at_once:32", "Pydantic AI, 32 such runs at once (ms)"),

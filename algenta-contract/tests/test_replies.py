@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from mcp.types import Tool
@@ -11,11 +12,11 @@ from support.script import text_result
 RECEIPT = {"decision_id": "d", "webhook_url": "https://x.example", "execution_status": "delivered"}
 
 
-def read(envelope, tool="execute_decision"):
+def read(envelope, tool="execute_decision", **options):
     gateway = Gateway(Policy("full"), resolve_endpoint(base_url="http://127.0.0.1:1"))
     with gateway.begin(tool, {"decision_id": "d"}) as call:
         call.admit({tool: Tool(name=tool, input_schema={})}, None)
-        call.settle(envelope)
+        call.settle(envelope, **options)
     return call.result
 
 
@@ -173,6 +174,25 @@ def test_any_reply_gives_a_result_and_no_delivery_is_hidden():
         if isinstance(payload, dict):
             delivered = read(text_result(payload | {"execution_status": "delivered"}, flagged)).outcome
             assert isinstance(delivered, ExecutionReceipt), payload
+
+
+def test_a_reply_reads_the_same_whether_or_not_its_payload_is_needed():
+    rng = random.Random(3)
+    odd = [
+        '{"\\u0065rror": "x"}',
+        '{"error": null, "error": "x"}',
+        '{"a": NaN}',
+        '{"a": "\\ud83d"}',
+        "{",
+        "text",
+    ]
+    deep = ['{"a":' * depth + "1" + "}" * depth for depth in range(198, 204)]
+    for payload in [*odd, *deep, *(anything(rng) for _ in range(2000))]:
+        envelope = text_result(payload, rng.random() < 0.2)
+        tool = rng.choice(["query_data", "log_decision", "execute_decision"])
+        for name in {tool, "query_data"}:
+            whole, skimmed = read(envelope, name), read(envelope, name, need_payload=False)
+            assert skimmed in (whole, replace(whole, payload=None)), payload
 
 
 def test_compact_text_loses_nothing():

@@ -14,8 +14,8 @@ from ._errors import CallRefused, ConfigurationError, Fault, KeyRefused
 from ._evidence import Evidence
 from ._outcomes import ExecutionBlocked, ExecutionOutcome, ExecutionReceipt, ExecutionUnknown, without_flags
 from ._policy import Policy
-from ._profiles import EXECUTE_DECISION, LOG_DECISION
-from ._replies import BLOCKED_PREFIX, EngineError, read_error, read_execution, text_of
+from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES
+from ._replies import BLOCKED_PREFIX, EngineError, is_plain_data, read_error, read_execution, text_of
 from ._schemas import is_read
 from ._secrets import REDACTED, Redactor
 from ._transcript import unknown_message, write_outcome
@@ -30,7 +30,7 @@ class Result:
 
     Attributes:
         status: The audit log's outcome.
-        payload: The parsed reply, for `ok`, `delivered` and `failed`.
+        payload: The parsed reply, for `ok`, `delivered` and `failed`, unless the caller did without.
         message: What the model is told, for the others.
         mender: Who can make the call work, if anyone: the model with other arguments, or the developer.
         outcome: The typed outcome, for `execute_decision`.
@@ -79,11 +79,17 @@ class Call:
         self._writing = not is_read(tool)
         return tool, arguments
 
-    def settle(self, envelope: Mapping[str, Any]) -> None:
-        """Read the engine's MCP result."""
+    def settle(self, envelope: Mapping[str, Any], *, need_payload: bool = True) -> None:
+        """Read the engine's MCP result. A caller that passes only the text on need not have it parsed."""
         envelope = self._redact.data(envelope)
+        text = text_of(envelope)
+        if not (need_payload or self._name in PROFILE_WRITES or envelope.get("isError")) and is_plain_data(
+            text
+        ):
+            self.result = Result("ok", envelope=envelope)
+            return
         try:
-            payload = _json.parse_or_text(text_of(envelope))
+            payload = _json.parse_or_text(text)
             outcome = read_execution(payload) if self._name == EXECUTE_DECISION else None
             error = read_error(payload, flagged=bool(envelope.get("isError")))
         except _json.TooDeep as cause:

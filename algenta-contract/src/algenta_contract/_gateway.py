@@ -35,20 +35,34 @@ class Gateway:
         cached = None if refresh else connection.fresh_tools()
         return self.policy.offer(cached or await run_async(connection.list_tools(accept_stale=not refresh)))
 
-    def call(self, name: str, arguments: Mapping[str, Any], evidence: Evidence | None = None) -> Result:
+    def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        evidence: Evidence | None = None,
+        *,
+        need_payload: bool = True,
+    ) -> Result:
         """Check a call, send it, and read the reply."""
         with self.begin(name, arguments) as call:
             tool, sent = call.admit(self.tools(), evidence)
-            call.settle(run(connection_to(self.endpoint).call_tool(tool, sent)))
+            call.settle(run(connection_to(self.endpoint).call_tool(tool, sent)), need_payload=need_payload)
         return call.result
 
     async def call_async(
-        self, name: str, arguments: Mapping[str, Any], evidence: Evidence | None = None
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        evidence: Evidence | None = None,
+        *,
+        need_payload: bool = True,
     ) -> Result:
         """`call`, for async callers."""
         with self.begin(name, arguments) as call:
             tool, sent = call.admit(await self.tools_async(), evidence)
-            call.settle(await run_async(connection_to(self.endpoint).call_tool(tool, sent)))
+            call.settle(
+                await run_async(connection_to(self.endpoint).call_tool(tool, sent)), need_payload=need_payload
+            )
         return call.result
 
     def begin(self, name: str, arguments: Mapping[str, Any]) -> Call:

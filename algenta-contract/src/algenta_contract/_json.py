@@ -16,14 +16,14 @@ class TooDeep(ValueError):
     """The text nests deeper than `MAX_DEPTH`."""
 
 
-def parse(text: str | bytes | bytearray) -> Any:
+def parse(text: str | bytes) -> Any:
     """Parse JSON. Half of a surrogate pair, which a cut string can end in, reads as U+FFFD."""
     try:
         return from_json(text, cache_strings="keys")
     except ValueError as error:
         if "recursion limit" in str(error):
             raise TooDeep(f"nested more than {MAX_DEPTH} levels deep") from None
-        raw = text.encode() if isinstance(text, str) else bytes(text)
+        raw = text.encode() if isinstance(text, str) else text
         mended = _ESCAPE.sub(lambda escape: escape[1] or rb"\ufffd", raw)
         if mended == raw:
             raise
@@ -48,7 +48,8 @@ def dump(value: Any) -> str:
 def compact(text: str) -> str:
     """The same JSON without indentation or needless escapes, each number spelt as it was."""
     try:
-        if "\\u" not in text:  # Nothing to unescape, so no value need be built.
+        # With nothing to unescape, no value need be built. One character is much quicker to find than two.
+        if "\\" not in text or "\\u" not in text:
             return msgspec.json.format(text, indent=-1)
         return dump(_KEEPING_NUMBERS.decode(text))
     except msgspec.DecodeError:

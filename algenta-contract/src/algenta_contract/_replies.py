@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
 from . import _json
 from ._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionReceipt, without_flags
 
@@ -42,6 +44,19 @@ def text_of(envelope: Mapping[str, Any]) -> str:
         return value if isinstance(value, str) else _json.dump(value)
     blocks = envelope.get("content") or ()
     return "\n".join(block["text"] if block.get("type") == "text" else _json.dump(block) for block in blocks)
+
+
+class _NoError(BaseModel):
+    error: None = None
+
+
+def is_plain_data(text: str) -> bool:
+    """Whether a text is a JSON object of allowed depth with no `error`. It builds none of the values."""
+    try:
+        _NoError.model_validate_json(text)
+    except ValidationError:
+        return False
+    return True
 
 
 def read_error(payload: Any, *, flagged: bool) -> EngineError | None:

@@ -58,17 +58,17 @@ def build_tool(
     outputs_to_state: dict[str, dict[str, Any]] | None,
 ) -> AlgentaTool:
     """A tool that asks for the gateway on each call, and so outlives `close()`."""
-    name = spec.name
+    name, parsed = spec.name, bool(outputs_to_state)
 
     def finish(result: Result) -> Any:
         checked(name, result)
-        return state_value_of(result) if outputs_to_state else envelope_of(name, result)
+        return state_value_of(result) if parsed else envelope_of(name, result)
 
     def call(**arguments: Any) -> Any:
-        return finish(gateway().call(name, arguments))
+        return finish(gateway().call(name, arguments, need_payload=parsed))
 
     async def call_async(**arguments: Any) -> Any:
-        return finish(await gateway().call_async(name, arguments))
+        return finish(await gateway().call_async(name, arguments, need_payload=parsed))
 
     # Haystack passes the live State to a parameter of that type.
     def call_with_state(algenta_state: State | None = None, **arguments: Any) -> Any:

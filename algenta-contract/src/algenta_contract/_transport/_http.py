@@ -4,6 +4,7 @@ Each request is one POST that its own caller awaits. There is no reader task, so
 to end but its own request.
 """
 
+import io
 import itertools
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
@@ -133,7 +134,7 @@ class HttpDispatcher:
             raise _faults.unreadable(response, address)
         return {}
 
-    async def _bodies(self, response: httpx2.Response) -> AsyncIterator[str | bytearray]:
+    async def _bodies(self, response: httpx2.Response) -> AsyncIterator[str | bytes]:
         """The JSON body, or each event's data."""
         limit, address = self._endpoint.max_reply_bytes, self._endpoint.address
         if int(response.headers.get("content-length", 0)) > limit:
@@ -148,12 +149,12 @@ class HttpDispatcher:
             except httpx2.SSEError:
                 raise _faults.too_large(limit, address) from None
             return
-        body = bytearray()
+        body = io.BytesIO()
         async for chunk in response.aiter_bytes():
-            if len(body) + len(chunk) > limit:
+            if body.tell() + len(chunk) > limit:
                 raise _faults.too_large(limit, address)
-            body += chunk
-        yield body
+            body.write(chunk)
+        yield body.getvalue()
 
 
 def _same_origin_redirect(response: httpx2.Response) -> httpx2.URL | None:
