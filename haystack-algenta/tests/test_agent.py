@@ -121,9 +121,35 @@ def test_state_flows_between_tools_and_a_denial_still_raises(agent, algenta_stub
     assert "force" not in seen_in(raised.value.messages)[-1].text
 
 
-def test_a_state_mapping_for_a_tool_outside_the_profile_is_an_error(agent):
+@pytest.mark.parametrize("mapping", ["outputs_to_state", "outputs_to_string"])
+def test_a_mapping_for_a_tool_outside_the_profile_is_an_error(agent, mapping):
     with pytest.raises(ValueError, match="'simulat'"):
-        agent(toolset={"outputs_to_state": {"simulat": {"run": {}}}}).run(messages=GO)
+        agent(toolset={mapping: {"simulat": {"run": {}}}}).run(messages=GO)
+
+
+def test_outputs_to_string_shapes_what_the_model_reads_and_a_denial_still_raises(agent):
+    texts = {
+        "get_contract": {"handler": lambda envelope: json.loads(envelope)["content"][0]["type"]},
+        "simulate": {"source": "run_id", "handler": str.upper},
+        "log_decision": {"id": {"source": "decision_id"}},
+    }
+    steps = call("get_contract"), simulate(), log(confidence=0.1), execute_id("dec_0001")
+    with pytest.raises(AlgentaToolDenied, match="confidence") as raised:
+        agent(*steps, toolset={"outputs_to_string": texts}).run(messages=GO)
+
+    assert [seen.text for seen in seen_in(raised.value.messages)[:3]] == [
+        "text",
+        "RUN_0001",
+        '{"id": "dec_0001"}',
+    ]
+
+
+@pytest.mark.parametrize("name", ["execute_decision", "simulate"])
+def test_outputs_to_string_cannot_hide_an_outcome_or_evidence(name):
+    with pytest.raises(ValueError, match=f"cannot rewrite {name}"):
+        AlgentaToolset(
+            guardrails=Guardrails(require_evidence=True), outputs_to_string={name: {"handler": str}}
+        )
 
 
 def confirming(answer):

@@ -93,12 +93,18 @@ def test_every_setting_survives_saving():
         assert saved.count(text) == 3
 
 
-def test_state_mappings_survive_saving():
+def test_mappings_survive_saving():
     outputs = {"simulate": {"runs": {"source": "run_id", "handler": tracing.utils.coerce_tag_value}}}
-    toolset = AlgentaToolset(inputs_from_state={"simulate": {"n": "n_simulations"}}, outputs_to_state=outputs)
+    texts = {**outputs, "recommend": {"handler": coerce_tag_value}}
+    toolset = AlgentaToolset(
+        inputs_from_state={"simulate": {"n": "n_simulations"}},
+        outputs_to_state=outputs,
+        outputs_to_string=texts,
+    )
     loaded = AlgentaToolset.from_dict(json.loads(json.dumps(toolset.to_dict())))
 
     assert (loaded.inputs_from_state, loaded.outputs_to_state) == (toolset.inputs_from_state, outputs)
+    assert loaded.outputs_to_string == texts
 
 
 class Recorder(tracing.Tracer, tracing.Span):

@@ -15,7 +15,7 @@ from ._evidence import Evidence, PastCall, find_evidence
 from ._gateway import Gateway
 from ._json import compact, dump, parse_or_text
 from ._policy import Policy
-from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES, tools_of
+from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES, SIMULATE, tools_of
 from ._replies import text_of
 from ._schemas import is_read
 from ._secrets import Redactor, names_a_secret
@@ -31,6 +31,7 @@ __all__ = [
     "EXECUTE_DECISION",
     "LOG_DECISION",
     "PROFILE_WRITES",
+    "SIMULATE",
     "Call",
     "Evidence",
     "Fault",

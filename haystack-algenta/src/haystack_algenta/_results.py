@@ -37,7 +37,7 @@ def envelope_of(tool: str, result: Result) -> str:
 
 
 def state_value_of(result: Result) -> Any:
-    """The parsed payload, which is what `outputs_to_state` picks from."""
+    """The parsed payload, which is what a mapping's `source` picks from."""
     return parse_or_text(result.message) if result.status == "blocked" else result.payload
 
 

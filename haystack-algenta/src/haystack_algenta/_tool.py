@@ -56,9 +56,10 @@ def build_tool(
     gateway: Callable[[], Gateway],
     inputs_from_state: dict[str, str] | None,
     outputs_to_state: dict[str, dict[str, Any]] | None,
+    outputs_to_string: dict[str, Any] | None,
 ) -> AlgentaTool:
     """A tool that asks for the gateway on each call, and so outlives `close()`."""
-    name, parsed = spec.name, bool(outputs_to_state)
+    name, parsed = spec.name, bool(outputs_to_state) or _names_a_source(outputs_to_string)
 
     def finish(result: Result) -> Any:
         checked(name, result)
@@ -91,7 +92,11 @@ def build_tool(
         async_function=call_with_state_async if needs_state else call_async,
         inputs_from_state=inputs_from_state,
         outputs_to_state=outputs_to_state,
-        outputs_to_string=None if outputs_to_state else {"handler": text_for_model},
+        outputs_to_string=outputs_to_string or (None if parsed else {"handler": text_for_model}),
     )
     tool.parameters = spec.input_schema
     return tool
+
+
+def _names_a_source(rules: object) -> bool:
+    return isinstance(rules, dict) and ("source" in rules or any(map(_names_a_source, rules.values())))

@@ -15,6 +15,8 @@ from algenta_contract.adapter import (
     DEFAULT_CONNECT_TIMEOUT,
     DEFAULT_MAX_REPLY_BYTES,
     DEFAULT_READ_TIMEOUT,
+    EXECUTE_DECISION,
+    SIMULATE,
     Gateway,
     close_idle_connections,
     interrupt_with_this_thread,
@@ -42,6 +44,8 @@ class AlgentaToolset(MCPToolset):
         inputs_from_state: For each tool's name, the State keys that fill its parameters.
         outputs_to_state: For each tool's name, what it writes to the State. Such a tool's
             `invoke()` returns the parsed payload, as `MCPToolset`'s does.
+        outputs_to_string: For each tool's name, how its result becomes the model's text. With a `source`,
+            that tool's `invoke()` returns the parsed payload too.
     """
 
     def __init__(
@@ -57,12 +61,14 @@ class AlgentaToolset(MCPToolset):
         max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
         inputs_from_state: dict[str, dict[str, str]] | None = None,
         outputs_to_state: OutputsToState | None = None,
+        outputs_to_string: dict[str, dict[str, Any]] | None = None,
     ) -> None:
         tools_of(profile)
         self._profile = profile
         self._settings = Settings(
             base_url, api_key, headers, connection_timeout, invocation_timeout, max_reply_bytes, guardrails
         )
+        _check_rewritable(outputs_to_string or {}, guardrails)
         self._gateway: Gateway | None = None
         self._built_from: Mapping[str, types.Tool] | None = None
         self._lock = threading.RLock()
@@ -72,6 +78,7 @@ class AlgentaToolset(MCPToolset):
             invocation_timeout=invocation_timeout,
             inputs_from_state=inputs_from_state,
             outputs_to_state=outputs_to_state,
+            outputs_to_string=outputs_to_string,
         )
 
     @property
@@ -118,7 +125,8 @@ class AlgentaToolset(MCPToolset):
             **self._settings.to_dict(),
             "profile": self.profile,
             "inputs_from_state": self.inputs_from_state or None,
-            "outputs_to_state": _with_handlers(self.outputs_to_state, serialize_callable),
+            "outputs_to_state": _with_handlers(self.outputs_to_state or None, serialize_callable),
+            "outputs_to_string": _with_handlers(self.outputs_to_string or None, serialize_callable),
         }
         return {"type": generate_qualified_class_name(type(self)), "data": data}
 
@@ -126,7 +134,8 @@ class AlgentaToolset(MCPToolset):
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Load a saved toolset. This does not connect."""
         settings = loaded(data["data"])
-        settings["outputs_to_state"] = _with_handlers(settings.get("outputs_to_state"), deserialize_callable)
+        for name in ("outputs_to_state", "outputs_to_string"):
+            settings[name] = _with_handlers(settings.get(name), deserialize_callable)
         return cls(**settings)
 
     def _open_gateway(self) -> Gateway:
@@ -140,15 +149,17 @@ class AlgentaToolset(MCPToolset):
         with self._lock:
             if offered is self._built_from:
                 return
-            if strays := sorted({*self.inputs_from_state, *self.outputs_to_state} - offered.keys()):
-                raise ConfigurationError(f"A state mapping names {strays[0]!r}, which this toolset lacks.")
-            self.tools = [
-                build_tool(
-                    spec,
-                    self._open_gateway,
-                    self.inputs_from_state.get(name),
-                    self.outputs_to_state.get(name),
+            mappings: list[dict[str, Any]] = [
+                self.inputs_from_state,
+                self.outputs_to_state,
+                self.outputs_to_string,
+            ]
+            if strays := sorted(set().union(*mappings) - offered.keys()):
+                raise ConfigurationError(
+                    f"An input or output mapping names {strays[0]!r}, which this toolset lacks."
                 )
+            self.tools = [
+                build_tool(spec, self._open_gateway, *(mapping.get(name) for mapping in mappings))
                 for name, spec in offered.items()
             ]
             self._built_from = offered
@@ -166,6 +177,7 @@ def create_algenta_tools(
     max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
     inputs_from_state: dict[str, dict[str, str]] | None = None,
     outputs_to_state: OutputsToState | None = None,
+    outputs_to_string: dict[str, dict[str, Any]] | None = None,
 ) -> AlgentaToolset:
     """Build an `AlgentaToolset` from the same arguments, and connect it.
 
@@ -188,11 +200,16 @@ def _connecting() -> Iterator[None]:
         raise MCPConnectionError(str(error), operation="connect") from None
 
 
-def _with_handlers(config: OutputsToState | None, convert: Callable[[Any], Any]) -> OutputsToState | None:
-    return {
-        tool: {
-            key: {field: convert(value) if field == "handler" else value for field, value in rule.items()}
-            for key, rule in rules.items()
-        }
-        for tool, rules in (config or {}).items()
-    } or None
+def _check_rewritable(tools: Mapping[str, object], guardrails: Guardrails | None) -> None:
+    readers = {EXECUTE_DECISION: "Denials and receipts are"}
+    if guardrails and guardrails.require_evidence:
+        readers[SIMULATE] = "The evidence for require_evidence is"
+    for name, what in readers.items():
+        if name in tools:
+            raise ConfigurationError(f"outputs_to_string cannot rewrite {name}. {what} read from its text.")
+
+
+def _with_handlers(config: Any, convert: Callable[[Any], Any], key: str = "") -> Any:
+    if isinstance(config, dict):
+        return {name: _with_handlers(value, convert, name) for name, value in config.items()}
+    return convert(config) if key == "handler" and config else config
