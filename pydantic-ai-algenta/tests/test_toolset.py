@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import dataclasses
 import json
 from pathlib import Path
@@ -143,6 +144,35 @@ def test_fifty_concurrent_runs_each_use_their_own_key(algenta_stub, monkeypatch,
 
     assert (len(asked), len(algenta_stub.calls())) == (50, 100)
     assert all(received.key == received.arguments.get("context") for received in algenta_stub.calls())
+
+
+def test_concurrent_runs_each_use_their_own_headers_and_login(algenta_stub):
+    async def headers(ctx):
+        return ctx.deps and {"X-Tenant": ctx.deps}
+
+    def auth(ctx):
+        return ctx.deps and httpx2.BasicAuth(ctx.deps, "password")
+
+    toolset = AlgentaToolset(
+        base_url=algenta_stub.url, profile="govern", api_key=KEY, headers=headers, auth=auth
+    )
+    agent, users = Agent(toolsets=[toolset]), [f"user-{n}" for n in range(9)]
+
+    async def everyone():
+        await asyncio.gather(
+            *(agent.run("Go.", deps=u, model=scripted(log(context=u))) for u in [*users, None])
+        )
+
+    asyncio.run(everyone())
+
+    assert {
+        r.arguments.get("context"): (r.headers.get("x-tenant"), r.headers["authorization"])
+        for r in algenta_stub.requests
+        if r.tool
+    } == {None: (None, f"Bearer {KEY}")} | {
+        user: (user, "Basic " + base64.b64encode(f"{user}:password".encode()).decode()) for user in users
+    }
+    assert {received.key for received in algenta_stub.calls()} == {KEY}
 
 
 def test_a_fault_inside_async_with_touches_only_its_call(toolset, algenta_stub):

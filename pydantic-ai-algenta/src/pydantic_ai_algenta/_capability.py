@@ -11,7 +11,7 @@ from pydantic_ai.tools import AgentDepsT
 from algenta_contract import DEFAULT_PROFILE, ExecutionReceipt, Guardrails, ToolProfile
 from algenta_contract.adapter import DEFAULT_CONNECT_TIMEOUT, DEFAULT_MAX_REPLY_BYTES, DEFAULT_READ_TIMEOUT
 
-from ._engine import KeyFunction, Settings
+from ._engine import PerRun, Settings
 from ._toolset import AlgentaToolset
 
 
@@ -21,9 +21,9 @@ class Algenta(AbstractCapability[AgentDepsT]):
 
     base_url: str | None = field(default=None, repr=False)
     profile: ToolProfile = DEFAULT_PROFILE
-    api_key: str | KeyFunction | None = field(default=None, repr=False)
-    auth: httpx2.Auth | None = field(default=None, repr=False)
-    headers: Mapping[str, str] | None = field(default=None, repr=False)
+    api_key: PerRun[str] = field(default=None, repr=False)
+    auth: PerRun[httpx2.Auth] = field(default=None, repr=False)
+    headers: PerRun[Mapping[str, str]] = field(default=None, repr=False)
     connect_timeout: float = DEFAULT_CONNECT_TIMEOUT
     read_timeout: float = DEFAULT_READ_TIMEOUT
     max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES

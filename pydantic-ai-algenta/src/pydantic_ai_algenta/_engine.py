@@ -8,7 +8,7 @@ import copy
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, TypeVar
 
 import httpx2
 from mcp import types
@@ -20,7 +20,9 @@ from algenta_contract.adapter import Fault, Gateway, Policy, Result, resolve_end
 
 from ._durable import INTERRUPTED, NOTE
 
-KeyFunction = Callable[[RunContext[Any]], str | Awaitable[str | None] | None]
+T = TypeVar("T")
+PerRun: TypeAlias = T | Callable[[RunContext[Any]], T | Awaitable[T | None] | None] | None
+"""A value, or a function of the run context that gives it."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,24 @@ class Settings:
     read_timeout: float
     max_reply_bytes: int
     base_url: str | None = field(repr=False)
-    api_key: str | KeyFunction | None = field(repr=False)
-    auth: httpx2.Auth | None = field(repr=False)
-    headers: Mapping[str, str] | None = field(repr=False)
+    api_key: PerRun[str] = field(repr=False)
+    auth: PerRun[httpx2.Auth] = field(repr=False)
+    headers: PerRun[Mapping[str, str]] = field(repr=False)
 
-    def gateway(self, policy: Policy, api_key: str | None) -> Gateway:
-        """A gateway for one key."""
+    @property
+    def credentials(self) -> dict[str, Any]:
+        """The settings that can differ from run to run."""
+        return {"api_key": self.api_key, "auth": self.auth, "headers": self.headers}
+
+    def gateway(self, policy: Policy, answers: Mapping[str, Any]) -> Gateway:
+        """A gateway for one caller, given what the functions among the credentials answered."""
+        credentials = {**self.credentials, **answers}
+        if "api_key" in answers:
+            # No key means none: falling back on ALGENTA_API_KEY would lend a user the service's own.
+            credentials["api_key"] = answers["api_key"] or ""
         endpoint = resolve_endpoint(
             base_url=self.base_url,
-            api_key=api_key,
-            headers=self.headers,
-            auth=self.auth,
+            **credentials,
             connect_timeout=self.connect_timeout,
             read_timeout=self.read_timeout,
             max_reply_bytes=self.max_reply_bytes,
@@ -58,15 +67,14 @@ class EngineToolset(MCPToolset[Any]):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.policy = Policy(settings.profile, settings.guardrails)
-        key = settings.api_key
-        self._gateway = settings.gateway(self.policy, "" if callable(key) else key)
-        self._key_function = key if callable(key) else None
+        self._to_ask = {name: value for name, value in settings.credentials.items() if callable(value)}
+        self._gateway = settings.gateway(self.policy, dict.fromkeys(self._to_ask))
         self._one_run = False
         super().__init__(self._gateway.endpoint.address, id=settings.id)
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        """A run with a key of its own gets a copy, which asks for the key when it is first needed."""
-        if self._key_function is None:
+        """A run with credentials of its own gets a copy, which asks for them when it first needs them."""
+        if not self._to_ask:
             return self
         own = copy.copy(self)
         own._one_run = True
@@ -108,14 +116,14 @@ class EngineToolset(MCPToolset[Any]):
         return _plain(await self._gateway.call_async(name, args))
 
     async def _keyed(self, ctx: RunContext[Any]) -> Self:
-        if (ask := self._key_function) is None:
+        if not self._to_ask:
             return self
-        key = ask(ctx)
-        if inspect.isawaitable(key):
-            key = await key
+        answers = {}
+        for name, ask in self._to_ask.items():
+            answer = ask(ctx)
+            answers[name] = await answer if inspect.isawaitable(answer) else answer
         keyed = self if self._one_run else copy.copy(self)
-        # No key means none: falling back on ALGENTA_API_KEY would lend a user the service's own.
-        keyed._gateway, keyed._key_function = self.settings.gateway(self.policy, key or ""), None
+        keyed._gateway, keyed._to_ask = self.settings.gateway(self.policy, answers), {}
         return keyed
 
 

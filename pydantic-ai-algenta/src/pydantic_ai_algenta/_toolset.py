@@ -31,7 +31,7 @@ from algenta_contract.adapter import (
 
 from . import _durable, _foreign
 from ._definitions import as_mcp, redefined
-from ._engine import EngineToolset, KeyFunction, Settings
+from ._engine import EngineToolset, PerRun, Settings
 from ._history import evidence_for
 
 
@@ -47,8 +47,8 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
         profile: `observe`, `govern`, `execute` or `full`.
         api_key: The engine's key, or a function of the run context that gives it. By default
             `ALGENTA_API_KEY`, if that is set.
-        auth: Authentication for a gateway in front of the engine.
-        headers: More HTTP headers, sent beside the key.
+        auth: Authentication for a gateway in front of the engine, or such a function.
+        headers: More HTTP headers, sent beside the key, or such a function.
         id: The toolset's name under durable execution. Each toolset of an agent needs its own.
         connect_timeout: Seconds to connect and list the tools.
         read_timeout: Seconds for one call, resends included.
@@ -60,9 +60,9 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
 
     base_url: str | None = field(default=None, repr=False)
     profile: ToolProfile = DEFAULT_PROFILE
-    api_key: str | KeyFunction | None = field(default=None, repr=False)
-    auth: httpx2.Auth | None = field(default=None, repr=False)
-    headers: Mapping[str, str] | None = field(default=None, repr=False)
+    api_key: PerRun[str] = field(default=None, repr=False)
+    auth: PerRun[httpx2.Auth] = field(default=None, repr=False)
+    headers: PerRun[Mapping[str, str]] = field(default=None, repr=False)
     id: str = "algenta"
     connect_timeout: float = DEFAULT_CONNECT_TIMEOUT
     read_timeout: float = DEFAULT_READ_TIMEOUT
