@@ -1,6 +1,7 @@
 """A worker for `test_durable.py`, in a process of its own so that it can be killed.
 
 It starts or resumes one workflow, and prints that workflow's result and the audit records as JSON.
+Its arguments are the durable engine, its store, and optionally the URL for a toolset to pass as `wrapped=`.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ from datetime import timedelta
 
 from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.durable_exec.temporal import PydanticAIPlugin, PydanticAIWorkflow, TemporalDurability
+from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import FunctionModel
 from temporalio import workflow
 from temporalio.client import Client
@@ -43,9 +45,14 @@ async def respond(messages, info):
     )
 
 
+ROUTE = (
+    {"wrapped": MCPToolset(sys.argv[3], id="own")}
+    if sys.argv[3:]
+    else {"api_key": lambda ctx: os.environ[ctx.deps]}
+)
 toolset = AlgentaToolset(
     profile="execute",
-    api_key=lambda ctx: os.environ[ctx.deps],
+    **ROUTE,
     guardrails=Guardrails(webhook_url_env="HOOK", require_evidence=True),
     connect_timeout=2,
     read_timeout=3,

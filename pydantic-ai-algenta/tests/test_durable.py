@@ -33,9 +33,11 @@ def worker(request, algenta_stub, tmp_path):
     command = [sys.executable, Path(__file__).with_name("durable_worker.py"), request.param, store]
     started = []
 
-    def start():
+    def start(*wrapped):
         started.append(
-            subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.PIPE, text=True)
+            subprocess.Popen(
+                [*command, *wrapped], env=os.environ | settings, stdout=subprocess.PIPE, text=True
+            )
         )
         return started[-1]
 
@@ -77,6 +79,17 @@ def test_a_worker_killed_in_a_write_leaves_it_unknown_and_not_sent_again(worker,
     first = worker()
     assert held.reached.wait(120)
     first.kill()
+    result = result_of(worker())
 
-    assert result_of(worker())["outcomes"] == ["ExecutionUnknown", "ExecutionBlocked"]
+    assert result["outcomes"] == ["ExecutionUnknown", "ExecutionBlocked"]
+    assert result["audit"] == ["unknown", "blocked"]
+    assert received(algenta_stub) == ONCE_EACH
+
+
+@pytest.mark.parametrize("worker", ["temporal"], indirect=True)
+def test_a_wrapped_toolset_is_governed_in_temporals_sandbox_and_recorded_once(worker, algenta_stub):
+    result = result_of(worker(algenta_stub.url))
+
+    assert result["parts"] == [["success", "ExecutionReceipt"], ["denied", "str"]]
+    assert Counter(result["audit"]) == {"ok": 3, "refused": 1, "delivered": 1, "blocked": 1}
     assert received(algenta_stub) == ONCE_EACH

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from dataclasses import replace
 
 import httpx2
 import pytest
@@ -16,10 +17,11 @@ from pydantic_ai_algenta import (
     ExecutionBlocked,
     ExecutionReceipt,
     ExecutionUnknown,
+    Guardrails,
     execution_outcomes,
 )
 from support.pydantic_driver import scripted, seen_in
-from support.script import KEY, call, execute, execute_id, log
+from support.script import HOOK, KEY, call, execute, execute_id, log
 
 
 def run(toolset, *steps, offered=None, **options):
@@ -92,3 +94,21 @@ def test_a_call_that_awaits_approval_is_not_yet_audited(algenta_stub, caplog):
 
     assert run(toolset, log(), output_type=[str, DeferredToolRequests]).output.approvals
     assert [record for record in caplog.records if record.name == "algenta.audit"] == []
+
+
+def test_the_webhook_is_read_when_the_toolset_is_built_and_replace_changes_the_rules(
+    algenta_stub, monkeypatch
+):
+    monkeypatch.setenv("HOOK", "https://hooks.example/first")
+    own, guardrails = MCPToolset(algenta_stub.url), Guardrails(webhook_url_env="HOOK")
+    toolset, offered = AlgentaToolset(wrapped=own, profile="execute", guardrails=guardrails), {}
+    monkeypatch.setenv("HOOK", "https://hooks.example/second")
+    run(toolset, log(), execute())
+    run(replace(toolset, guardrails=None), log(), execute())
+    run(replace(toolset, profile="observe"), offered=offered)
+
+    assert [sent.webhook_url for sent in algenta_stub.engine.deliveries] == [
+        "https://hooks.example/first",
+        HOOK,
+    ]
+    assert offered.keys() == TOOL_PROFILES["observe"]

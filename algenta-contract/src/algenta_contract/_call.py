@@ -1,7 +1,7 @@
 """One tool call, from the model's arguments to a result that any framework can signal."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -45,7 +45,7 @@ class Result:
     envelope: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
-def unanswered(tool: str, arguments: Mapping[str, Any], cause: str) -> Result:
+def _unanswered(tool: str, arguments: Mapping[str, Any], cause: str) -> Result:
     """The result of a write that was sent and got no answer."""
     message = unknown_message(tool, cause)
     if tool != EXECUTE_DECISION:
@@ -64,12 +64,19 @@ class Call:
     result: Result
 
     def __init__(
-        self, policy: Policy, name: str, arguments: Mapping[str, Any], *, address: str, redactor: Redactor
+        self,
+        policy: Policy,
+        name: str,
+        arguments: Mapping[str, Any],
+        *,
+        address: str,
+        redactor: Redactor,
+        clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self._policy, self._name, self._arguments = policy, name, arguments
         self._address, self._redact = address, redactor
-        self._writing = self._postponed = False
-        self._started = time.perf_counter()
+        self._writing = self._unaudited = False
+        self._clock, self._started = clock, clock()
 
     def admit(self, offered: Mapping[str, Tool], evidence: Evidence | None) -> tuple[Tool, dict[str, Any]]:
         """The tool and the arguments to send."""
@@ -109,11 +116,11 @@ class Call:
 
     def abandon(self, cause: str) -> None:
         """Send nothing, because an earlier try at this write may have been sent."""
-        self.result = unanswered(self._name, self._arguments, cause)
+        self.result = _unanswered(self._name, self._arguments, cause)
 
-    def postpone(self) -> None:
-        """The framework will make this call again later, and that is when it is audited."""
-        self._postponed = True
+    def skip_audit(self) -> None:
+        """Leave no record, because the framework makes this call twice and the other time has it."""
+        self._unaudited = True
 
     def _receipt(self, sent: dict[str, Any], envelope: Mapping[str, Any]) -> Result:
         payload = {"decision_id": self._arguments.get("decision_id"), **sent}
@@ -159,14 +166,14 @@ class Call:
             case KeyRefused() | ConfigurationError():
                 self.result = Result("error", message=str(error), mender="developer")
             case Fault() if self._writing and error.may_have_acted:
-                self.result = unanswered(self._name, self._arguments, self._redact.message(str(error)))
+                self.result = _unanswered(self._name, self._arguments, self._redact.message(str(error)))
             case Fault():
                 self.result = Result(
                     "error", message=f"{self._name} failed: {self._redact.message(str(error))}"
                 )
             case _:
                 self.result, handled = Result("unknown" if self._writing else "error"), False
-        if _audit.listening() and not self._postponed:
+        if _audit.listening() and not self._unaudited:
             self._record(self.result)
         return handled
 
@@ -181,7 +188,7 @@ class Call:
             scrubbed=tuple(
                 sorted({f for k, v in self._arguments.items() if v is not None and (f := flag_named(k))})
             ),
-            seconds=time.perf_counter() - self._started,
+            seconds=self._clock() - self._started,
         )
 
 

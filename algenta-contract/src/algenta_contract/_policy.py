@@ -32,8 +32,8 @@ class Policy:
     def __init__(self, profile: ToolProfile, guardrails: Guardrails | None = None) -> None:
         if not isinstance(guardrails, Guardrails | None):
             raise ConfigurationError("guardrails must be a Guardrails(...).")
+        self.profile, self.guardrails = profile, guardrails
         guardrails = guardrails or Guardrails()
-        self.profile = profile
         self.webhook_url = guardrails.resolve_webhook_url()
         self.secrets = _parts_of(self.webhook_url) if self.webhook_url else ()
         self._names = tools_of(profile)

@@ -1,6 +1,6 @@
 """What an adapter needs beyond the public names. Applications do not import this."""
 
-from ._call import Call, Result, text_envelope, unanswered
+from ._call import Call, Result, text_envelope
 from ._endpoint import (
     API_KEY_VARIABLE,
     BASE_URL_VARIABLE,
@@ -54,7 +54,6 @@ __all__ = [
     "text_envelope",
     "text_of",
     "tools_of",
-    "unanswered",
     "url_holds_a_secret",
     "write_outcome",
 ]

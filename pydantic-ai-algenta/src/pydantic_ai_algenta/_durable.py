@@ -1,15 +1,39 @@
-"""Keeping a write to one send under Temporal and DBOS. Neither is imported here."""
+"""Keeping a call to one send and one record under Temporal and DBOS. Neither is imported here."""
 
 import sys
+import time
 import uuid
 from datetime import timedelta
 from typing import Any
+
+from algenta_contract.adapter import Call, Policy, Redactor
 
 NOTE = "algenta"
 """The key of the tool metadata in which the workflow tells the activity about one call."""
 
 INTERRUPTED = "The worker stopped while the call was under way."
+ADDRESS = "The engine"
 _MARGIN_SECONDS = 5
+
+
+class OuterCall(Call):
+    """A call that `AlgentaToolset` governs itself, and so perhaps in a Temporal workflow.
+
+    A workflow may read only its own clock, and runs its code again at each replay.
+    """
+
+    def __init__(self, policy: Policy, name: str, arguments: dict[str, Any]) -> None:
+        workflow = sys.modules.get("temporalio.workflow")
+        self._workflow = workflow if workflow and workflow.in_workflow() else None
+        clock = self._workflow.time if self._workflow else time.perf_counter
+        super().__init__(
+            policy, name, arguments, address=ADDRESS, redactor=Redactor(policy.secrets), clock=clock
+        )
+
+    def __exit__(self, *exception: Any) -> bool:
+        if self._workflow and self._workflow.unsafe.is_replaying():
+            self.skip_audit()
+        return super().__exit__(*exception)
 
 
 def activity_config(given: dict[str, Any], *, is_read: bool, seconds: float) -> dict[str, Any]:

@@ -20,11 +20,9 @@ from algenta_contract import ConfigurationError
 from algenta_contract.adapter import (
     EXECUTE_DECISION,
     LOG_DECISION,
-    Call,
     Evidence,
     Fault,
     Policy,
-    Redactor,
     Result,
     dump,
     is_read,
@@ -33,8 +31,7 @@ from algenta_contract.adapter import (
 )
 
 from ._definitions import as_mcp, redefined
-
-_ADDRESS = "The engine"
+from ._durable import ADDRESS, OuterCall
 
 
 def offer(policy: Policy, tools: dict[str, ToolsetTool[Any]]) -> dict[str, ToolsetTool[Any]]:
@@ -63,18 +60,18 @@ async def call(
     evidence: Evidence | None,
 ) -> Result:
     """Govern one call to the wrapped toolset."""
-    with Call(policy, name, arguments, address=_ADDRESS, redactor=Redactor(policy.secrets)) as governed:
+    with OuterCall(policy, name, arguments) as governed:
         spec, sent = governed.admit({name: as_mcp(tool)} if policy.allows(name) else {}, evidence)
         try:
             value = await wrapped.call_tool(name, sent, ctx, tool)
         except (ApprovalRequired, CallDeferred):
-            governed.postpone()
+            governed.skip_audit()
             raise
         except UserError:
             raise
         except Exception as error:
             if isinstance(cause := error.__cause__ or error, MCPError):
-                raise of_mcp_error(cause, _ADDRESS) from None
+                raise of_mcp_error(cause, ADDRESS) from None
             if not isinstance(error, ModelRetry | ToolFailed | ToolError):
                 raise Fault(
                     f"The wrapped toolset raised {type(error).__name__}.", may_have_acted=True

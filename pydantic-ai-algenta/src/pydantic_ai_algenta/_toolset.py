@@ -26,7 +26,6 @@ from algenta_contract.adapter import (
     Policy,
     Result,
     is_read,
-    unanswered,
 )
 
 from . import _durable, _foreign
@@ -70,6 +69,8 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
     guardrails: Guardrails | None = None
     receipt_model: type[ExecutionReceipt] = ExecutionReceipt
     wrapped: AbstractToolset[AgentDepsT] = field(default=None, repr=False)  # type: ignore[arg-type]
+    # A field, so that the copy made for each run does not read the environment again.
+    _policy: Policy = field(default=None, repr=False, compare=False)  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         if not (isinstance(self.receipt_model, type) and issubclass(self.receipt_model, ExecutionReceipt)):
@@ -90,9 +91,11 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
         self._own = isinstance(inner, EngineToolset)
         if not self._own and any((self.base_url, self.api_key, self.auth, self.headers)):
             raise ConfigurationError("With wrapped=, set the address, key and headers on that toolset.")
-        self._policy = (
-            inner.policy if isinstance(inner, EngineToolset) else Policy(self.profile, self.guardrails)
-        )
+        rules = self.profile, self.guardrails
+        if isinstance(inner, EngineToolset):
+            self._policy = inner.policy
+        elif self._policy is None or (self._policy.profile, self._policy.guardrails) != rules:
+            self._policy = Policy(*rules)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in Settings.__dataclass_fields__ and "_policy" in vars(self):
@@ -141,9 +144,12 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
         tool = redefined(tool, metadata=metadata)
         if not self._own:
             return await _foreign.call(self._policy, self.wrapped, name, arguments, ctx, tool, evidence)
+        if_lost = None if reads else _durable.OuterCall(self._policy, name, arguments)
         try:
             return Result(**await self.wrapped.call_tool(name, arguments, ctx, tool))
         except Exception as error:
-            if reads or not _durable.is_lost_activity(error):
+            if if_lost is None or not _durable.is_lost_activity(error):
                 raise
-            return unanswered(name, arguments, _durable.INTERRUPTED)
+        with if_lost:
+            if_lost.abandon(_durable.INTERRUPTED)
+        return if_lost.result
