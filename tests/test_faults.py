@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from algenta_contract import TOOL_PROFILES, ExecutionReceipt, ExecutionUnknown
+from algenta_contract._transport import connection_to
+from algenta_contract.adapter import Gateway, Policy, resolve_endpoint
 from algenta_stub import StubServer
 from support.script import KEY, call, execute_id, log, logged, simulate, text_result
 
@@ -251,6 +253,14 @@ def test_a_reply_over_the_limit_is_refused_and_not_asked_for_again(adapter, sse)
         assert (run.signals, sent(stub, "query_data")) == (["error", "ok"], 1)
 
 
+def test_a_reply_that_passes_the_limit_without_declaring_a_length_is_refused(on_stub, stub):
+    stub.faults.answer(status=200, body=" " * 200_000, headers={"transfer-encoding": "chunked"})
+    run = on_stub(max_reply_bytes=30_000).run(READ, READ)
+
+    assert "30,000 bytes" in run.results[0].text
+    assert (run.signals, sent(stub, "get_contract")) == (["error", "ok"], 2)
+
+
 @pytest.mark.parametrize("inside", [False, True], ids=["envelope", "payload"])
 def test_a_reply_that_nests_too_deeply_is_refused(on_stub, stub, inside):
     deep = "[" * 100_000 + "]" * 100_000
@@ -294,6 +304,21 @@ def test_the_list_is_cached_for_each_key_and_set_of_headers(on_stub, stub):
 
     assert "simulate" not in on_stub(api_key="another").run().offered
     assert "simulate" not in on_stub(headers={"X-Algenta-Product": "algenta"}).run().offered
+
+
+def test_the_cache_forgets_the_caller_that_it_saw_longest_ago(algenta_stub):
+    def endpoint(key):
+        return resolve_endpoint(base_url=algenta_stub.url, api_key=key)
+
+    idle, busy = (Gateway(Policy("observe"), endpoint(key)) for key in ("idle", "busy"))
+    idle.tools()
+    for user in range(1024):
+        busy.tools()
+        connection_to(endpoint(f"user-{user}"))
+    idle.tools()
+
+    keys = [r.headers["authorization"] for r in algenta_stub.requests if r.method == "tools/list"]
+    assert keys == ["Bearer idle", "Bearer busy", "Bearer idle"]
 
 
 def test_the_list_is_dropped_when_a_tool_turns_out_unknown(on_stub, stub):

@@ -9,6 +9,7 @@ import trustme
 
 from algenta_stub import StubServer
 from support.script import KEY, call, log, text_result
+from support.tunnel import tunnel_to
 
 READ = call("get_contract")
 
@@ -49,6 +50,23 @@ def test_proxy_variables_are_honoured(on_stub, adapter, stub, algenta_stub, monk
     with pytest.raises(adapter.connection_error, match="407"):
         on_stub(api_key="another").run()
     assert proxy.requests[0].headers["host"] == f"127.0.0.1:{stub.port}"
+
+
+def test_https_goes_through_a_proxys_tunnel_that_cannot_read_the_key(
+    adapter, tls_stub, tmp_path, monkeypatch
+):
+    with tunnel_to(tls_stub.port) as (proxy, sent):
+        for name, value in {
+            "https_proxy": proxy,
+            "no_proxy": "",
+            "SSL_CERT_FILE": tmp_path / "ca.pem",
+        }.items():
+            monkeypatch.setenv(name, str(value))
+        run = adapter(base_url=tls_stub.url, api_key=KEY).run(READ)
+
+    assert (run.signals, tls_stub.calls()[0].key) == (["ok"], KEY)
+    assert sent.startswith(f"CONNECT 127.0.0.1:{tls_stub.port} ".encode())
+    assert KEY.encode() not in sent
 
 
 @pytest.mark.parametrize("status", [302, 307, 308])
