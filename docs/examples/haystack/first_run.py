@@ -10,9 +10,11 @@ from haystack_algenta import (
     create_algenta_tools,
 )
 
-# A scripted model: it logs a weak decision, and tries to push it through.
+# A scripted model: it logs a risky decision, and tries to push it through.
+profit = {"name": "profit", "low": -900, "high": 1000}
 calls = [
-    ToolCall("log_decision", {"chosen_action": "restock", "confidence": 0.4}),
+    ToolCall("simulate", {"variables": [profit]}),
+    ToolCall("log_decision", {"chosen_action": "restock", "run_id": "run_0001"}),
     ToolCall(
         "execute_decision", {"decision_id": "dec_0001", "override_safety": True}
     ),
@@ -20,7 +22,9 @@ calls = [
 model = MockChatGenerator(
     [ChatMessage.from_assistant(tool_calls=[call]) for call in calls]
 )
-guardrails = Guardrails(webhook_url="https://hooks.example/orders")
+guardrails = Guardrails(
+    webhook_url="https://hooks.example/orders", require_evidence=True
+)
 
 with StubServer() as stub:
     tools = create_algenta_tools(
