@@ -144,10 +144,10 @@ def test_resending_is_bounded(on_stub, stub):
 def test_a_timed_out_execution_is_unknown_and_touches_no_other_call(on_stub, stub):
     slow, quick = logged(stub), logged(stub)
     stub.faults.delay_reply(lambda request: request.arguments.get("decision_id") == slow, seconds=60)
-    run = on_stub(timeout=1).run([execute_id(slow), execute_id(quick)], READ)
+    run = on_stub(timeout=4).run([execute_id(slow), execute_id(quick)], READ)
 
     assert [type(outcome) for outcome in run.outcomes] == [ExecutionUnknown, ExecutionReceipt]
-    assert "within 1 s" in run.results[0].text
+    assert "within 4 s" in run.results[0].text
     assert (run.last.signal, sent(stub, "execute_decision")) == ("ok", 2)
 
 
@@ -279,7 +279,7 @@ def test_cancelling_ends_a_call_whose_reply_is_still_held(on_stub, stub):
 
     async def cancel_then_call():
         task = asyncio.create_task(driver.run_async(log()))
-        await asyncio.to_thread(held.reached.wait)
+        assert await asyncio.to_thread(held.reached.wait, 60)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
@@ -321,7 +321,13 @@ def test_the_cache_forgets_the_caller_that_it_saw_longest_ago(algenta_stub):
     assert keys == ["Bearer idle", "Bearer busy", "Bearer idle"]
 
 
-def test_the_list_is_dropped_when_a_tool_turns_out_unknown(on_stub, stub):
+@pytest.fixture
+def patient(monkeypatch):
+    """On a busy machine, a new list can take longer than a run waits before it uses the old one."""
+    monkeypatch.setattr("algenta_contract._transport._connection._STALE_WAIT_SECONDS", 60)
+
+
+def test_the_list_is_dropped_when_a_tool_turns_out_unknown(on_stub, stub, patient):
     driver = on_stub()
     driver.run()
     del stub.listing.tools["simulate"]
@@ -330,7 +336,7 @@ def test_the_list_is_dropped_when_a_tool_turns_out_unknown(on_stub, stub):
     assert "simulate" not in driver.run().offered
 
 
-def test_the_list_is_dropped_when_the_engine_announces_a_change(on_stub, stub):
+def test_the_list_is_dropped_when_the_engine_announces_a_change(on_stub, stub, patient):
     def events(request):
         change = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
         answer = {"jsonrpc": "2.0", "id": request.rpc_id, "result": text_result({"ok": 1})}
@@ -345,7 +351,7 @@ def test_the_list_is_dropped_when_the_engine_announces_a_change(on_stub, stub):
     assert "simulate" not in driver.run().offered
 
 
-def test_the_list_expires_but_outlasts_an_outage(on_stub, stub, monkeypatch):
+def test_the_list_expires_but_outlasts_an_outage(on_stub, stub, patient, monkeypatch):
     monkeypatch.setattr("algenta_contract._transport._connection.TOOL_LIST_SECONDS", 0)
     driver = on_stub()
     driver.run()

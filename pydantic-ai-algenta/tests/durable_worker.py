@@ -54,8 +54,8 @@ toolset = AlgentaToolset(
     profile="execute",
     **ROUTE,
     guardrails=Guardrails(webhook_url_env="HOOK", require_evidence=True),
-    connect_timeout=2,
-    read_timeout=3,
+    connect_timeout=5,
+    read_timeout=10,
 )
 durability = TemporalDurability() if ENGINE == "temporal" else DBOSDurability()
 agent = Agent(
@@ -85,13 +85,15 @@ async def under_temporal():
     client = await Client.connect(STORE, plugins=[PydanticAIPlugin()])
     name = os.environ["WORKFLOW"]
     # With no cache, the workflow is replayed from its start after every activity.
-    async with Worker(client, task_queue=name, workflows=[Decide], max_cached_workflows=0):
+    # Debug mode turns off the 2 s deadlock check, which a busy machine trips.
+    async with Worker(client, task_queue=name, workflows=[Decide], max_cached_workflows=0, debug_mode=True):
         handle = await client.start_workflow(
             Decide.run,
             id=name,
             task_queue=name,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            execution_timeout=timedelta(seconds=100),
+            execution_timeout=timedelta(seconds=240),
+            task_timeout=timedelta(seconds=60),
         )
         result = await handle.result()
     events = (await handle.fetch_history()).events

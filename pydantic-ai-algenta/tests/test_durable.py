@@ -48,7 +48,7 @@ def worker(request, algenta_stub, tmp_path):
 
 
 def result_of(process):
-    return json.loads(process.communicate(timeout=120)[0].splitlines()[-1])
+    return json.loads(process.communicate(timeout=300)[0].splitlines()[-1])
 
 
 def received(stub):

@@ -9,6 +9,7 @@ import httpx2
 import pytest
 
 from algenta_stub import StubServer
+from algenta_stub._port import reserved_port
 
 HOOK = {"webhook_url": "https://hooks.example/x"}
 ROWS = [
@@ -165,3 +166,12 @@ def test_a_stopped_stub_refuses_connections_and_its_port_goes_to_nobody_else(alg
     # Linux picks among about 7,000 ports, so one that was not held would come up.
     assert port not in {any_free_port() for _ in range(30_000)}
     assert algenta_stub.start().port == port
+
+
+def test_a_new_stub_gets_no_address_that_a_client_may_remember():
+    ports = set()
+    for _ in range(500):  # Left to chance, about 17 would repeat.
+        with reserved_port() as port:
+            ports.add(port)
+
+    assert len(ports) == 500

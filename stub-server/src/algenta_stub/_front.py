@@ -64,7 +64,10 @@ class Front:
         self, fault: Fault, request: Request, reply: list[Message], scope: Scope, receive: Receive, send: Send
     ) -> None:
         if fault.kind == "answer":
-            await Response(fault.body(request), fault.status, fault.headers)(scope, receive, send)
+            answer = Response(fault.body(request), fault.status, fault.headers)
+            if "transfer-encoding" in answer.headers:
+                del answer.headers["content-length"]
+            await answer(scope, receive, send)
         elif fault.kind == "delay":
             await anyio.to_thread.run_sync(
                 fault.release.wait, fault.seconds, limiter=anyio.CapacityLimiter(1)

@@ -56,7 +56,7 @@ class StubServer:
         api_key: The key that calls must carry. With `None`, none is needed.
         seed: Seeds the simulations.
         host: The address to listen on.
-        port: The port. `0` takes a free one, and keeps it while the stub is stopped.
+        port: The port. `0` takes a free one that no recent stub had, and keeps it while the stub is stopped.
         sse: Reply with event streams. The real server replies with JSON.
         stateful: Hand out session ids, which a restart forgets. The real server is stateless.
         certificate: A PEM file with a key and its chain, to serve HTTPS.
