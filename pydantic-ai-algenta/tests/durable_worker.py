@@ -1,7 +1,7 @@
 """A worker for `test_durable.py`, in a process of its own so that it can be killed.
 
 It starts or resumes one workflow, and prints that workflow's result and the audit records as JSON.
-Its arguments are the durable engine, its store, and optionally the URL for a toolset to pass as `wrapped=`.
+Its arguments are the durable engine, its store, and optionally the URL and error behaviour for `wrapped=`.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import os
 import sys
 from datetime import timedelta
 
-from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserError
 from pydantic_ai.durable_exec.temporal import PydanticAIPlugin, PydanticAIWorkflow, TemporalDurability
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import FunctionModel
@@ -45,10 +45,16 @@ async def respond(messages, info):
     )
 
 
+def key_of_user(ctx):
+    if ctx.tool_name == os.environ.get("NO_KEY_FOR", "no tool"):
+        raise LookupError(f"The vault is down, and holds {os.environ[ctx.deps]}.")
+    return os.environ[ctx.deps]
+
+
 ROUTE = (
-    {"wrapped": MCPToolset(sys.argv[3], id="own")}
+    {"wrapped": MCPToolset(sys.argv[3], id="own", tool_error_behavior=sys.argv[4])}
     if sys.argv[3:]
-    else {"api_key": lambda ctx: os.environ[ctx.deps]}
+    else {"api_key": key_of_user}
 )
 toolset = AlgentaToolset(
     profile="execute",
@@ -64,7 +70,10 @@ agent = Agent(
 
 
 async def decide():
-    messages = (await agent.run("Go.", deps="USER_KEY")).all_messages()
+    try:
+        messages = (await agent.run("Go.", deps="USER_KEY")).all_messages()
+    except UserError as error:
+        return {"error": str(error)}
     last = [p for m in messages for p in m.parts if isinstance(p, ToolReturnPart)][-2:]
     return {
         "outcomes": [type(outcome).__name__ for outcome in execution_outcomes(messages)],

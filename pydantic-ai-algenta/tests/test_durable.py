@@ -87,8 +87,23 @@ def test_a_worker_killed_in_a_write_leaves_it_unknown_and_not_sent_again(worker,
 
 
 @pytest.mark.parametrize("worker", ["temporal"], indirect=True)
-def test_a_wrapped_toolset_is_governed_in_temporals_sandbox_and_recorded_once(worker, algenta_stub):
-    result = result_of(worker(algenta_stub.url))
+def test_a_key_function_that_fails_for_a_write_is_no_unknown_outcome(worker, algenta_stub, monkeypatch):
+    monkeypatch.setenv("NO_KEY_FOR", "execute_decision")
+    result = result_of(worker())
+
+    assert result["error"].startswith(
+        "Nothing was sent: a function for the credentials failed. It raised LookupError."
+    )
+    assert (result["audit"][-1], algenta_stub.calls("execute_decision")) == ("error", [])
+    assert KEY not in result["stored"]
+
+
+@pytest.mark.parametrize("worker", ["temporal"], indirect=True)
+@pytest.mark.parametrize("behaviour", ["retry", "error"])
+def test_a_wrapped_toolset_is_governed_in_temporals_sandbox_and_recorded_once(
+    worker, algenta_stub, behaviour
+):
+    result = result_of(worker(algenta_stub.url, behaviour))
 
     assert result["parts"] == [["success", "ExecutionReceipt"], ["denied", "str"]]
     assert Counter(result["audit"]) == {"ok": 3, "refused": 1, "delivered": 1, "blocked": 1}

@@ -45,6 +45,7 @@ from support.script import (
     log_run,
     logged,
     simulate,
+    text_result,
 )
 
 SAVED = Path(__file__).with_name("saved")
@@ -173,6 +174,40 @@ def test_concurrent_runs_each_use_their_own_headers_and_login(algenta_stub):
         user: (user, "Basic " + base64.b64encode(f"{user}:password".encode()).decode()) for user in users
     }
     assert {received.key for received in algenta_stub.calls()} == {KEY}
+
+
+def test_a_run_whose_headers_hold_no_key_does_not_borrow_the_services(algenta_stub, monkeypatch):
+    options = {"base_url": algenta_stub.url, "headers": lambda ctx: ctx.deps and {"X-API-Key": ctx.deps}}
+    built_before = AlgentaToolset(**options)
+    monkeypatch.setenv("ALGENTA_API_KEY", KEY)
+    with pytest.raises(ValueError, match="would borrow ALGENTA_API_KEY"):
+        AlgentaToolset(**options)
+    for toolset in (built_before, AlgentaToolset(**options, api_key="")):
+        for user in ("ada", None):
+            asyncio.run(Agent(scripted(simulate()), toolsets=[toolset]).run("Go.", deps=user))
+
+    assert [received.key for received in algenta_stub.calls()] == ["ada", None] * 2
+
+
+def test_a_token_that_auth_adds_is_not_echoed_to_the_model(algenta_stub):
+    class Login(httpx2.Auth):
+        def __call__(self, request):
+            request.headers["authorization"] = "Bearer a-users-own-token"
+            return request
+
+        def auth_flow(self, request):
+            yield self(request)
+
+    def refusal(request):
+        error = {"code": -32000, "message": request.headers["authorization"]}
+        return json.dumps({"jsonrpc": "2.0", "id": request.rpc_id, "error": error})
+
+    algenta_stub.faults.answer_result(result=text_result({"seen": "a-users-own-token"}))
+    algenta_stub.faults.answer(status=200, body=refusal)
+    result = run(AlgentaToolset(base_url=algenta_stub.url, auth=Login()), simulate(), simulate())
+
+    assert ["[redacted]" in str(part.content) for part in answers(result)] == [True, True]
+    assert b"a-users-own-token" not in result.all_messages_json()
 
 
 def test_a_fault_inside_async_with_touches_only_its_call(toolset, algenta_stub):

@@ -143,7 +143,9 @@ class Call:
         bare = not (error.code or error.status)
         unexplained = bare and self._writing and (self._name == EXECUTE_DECISION or not error.mendable)
         if error.may_have_acted or unexplained:
-            raise Fault(f"{self._address} reported: {text}. Check the engine's logs.", may_have_acted=True)
+            raise Fault(
+                f"{self._address} reported: {text.rstrip('.')}. Check the engine's logs.", may_have_acted=True
+            )
         if error.status == 429:
             text += f". {self._address} limits the rate of calls; wait before the next one."
         return Result(

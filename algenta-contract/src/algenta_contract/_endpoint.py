@@ -13,7 +13,7 @@ import httpx2
 from pydantic import SecretStr
 
 from ._errors import ConfigurationError
-from ._secrets import REDACTED, names_a_secret
+from ._secrets import REDACTED, names_a_secret, secrets_in
 
 BASE_URL_VARIABLE: Final = "ALGENTA_BASE_URL"
 API_KEY_VARIABLE: Final = "ALGENTA_API_KEY"
@@ -93,7 +93,7 @@ def resolve_endpoint(
 
     secrets = [key, url.password or url.username, *_ENGINE_KEY.findall(str(url)), url.query.decode()]
     secrets += [value for name, value in url.params.multi_items() if names_a_secret(name)]
-    secrets += [value.rpartition(" ")[2] for name, value in sent.items() if names_a_secret(name)]
+    secrets += secrets_in(sent)
     address = _ENGINE_KEY.sub(REDACTED, f"{url.scheme}://{url.netloc.decode()}{url.path}")
     return Endpoint(
         url=str(url.copy_with(userinfo=b"")),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 REDACTED = "[redacted]"
@@ -14,6 +14,11 @@ _SHORTEST_UNMISTAKABLE = 12
 def names_a_secret(name: str) -> bool:
     """Whether a header or query parameter of this name holds a credential."""
     return bool(_SECRET_NAME.search(name))
+
+
+def secrets_in(headers: Mapping[str, str]) -> list[str]:
+    """The credentials among some headers, without a scheme such as `Bearer`."""
+    return [value.rpartition(" ")[2] for name, value in headers.items() if names_a_secret(name)]
 
 
 class Redactor:

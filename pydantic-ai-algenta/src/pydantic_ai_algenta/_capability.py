@@ -11,7 +11,7 @@ from pydantic_ai.tools import AgentDepsT
 from algenta_contract import DEFAULT_PROFILE, ExecutionReceipt, Guardrails, ToolProfile
 from algenta_contract.adapter import DEFAULT_CONNECT_TIMEOUT, DEFAULT_MAX_REPLY_BYTES, DEFAULT_READ_TIMEOUT
 
-from ._engine import PerRun, Settings
+from ._settings import PerRun, Settings
 from ._toolset import AlgentaToolset
 
 

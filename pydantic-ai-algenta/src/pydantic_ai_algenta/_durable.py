@@ -50,6 +50,12 @@ def is_lost_activity(error: Exception) -> bool:
     )
 
 
+def tool_error_in(error: Exception) -> str | None:
+    """The text of the `ToolError` with which an activity failed. Temporal keeps only the type's name."""
+    cause: Any = error.__cause__
+    return cause.message if is_lost_activity(error) and getattr(cause, "type", None) == "ToolError" else None
+
+
 def dbos_workflow() -> Any:
     """The `DBOS` class, if this code runs in one of its workflows."""
     dbos = getattr(sys.modules.get("dbos"), "DBOS", None)

@@ -6,59 +6,17 @@ the key, the webhook's URL and the audit record stay here, and only plain data p
 
 import copy
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
-import httpx2
 from mcp import types
 from pydantic_ai import RunContext, ToolsetTool, UserError
 from pydantic_ai.mcp import MCPError, MCPToolset
 
-from algenta_contract import AlgentaError, Guardrails, ToolProfile
-from algenta_contract.adapter import Fault, Gateway, Policy, Result, resolve_endpoint
+from algenta_contract import AlgentaError, ConfigurationError
+from algenta_contract.adapter import Fault, Policy, Result
 
 from ._durable import INTERRUPTED, NOTE
-
-T = TypeVar("T")
-PerRun: TypeAlias = T | Callable[[RunContext[Any]], T | Awaitable[T | None] | None] | None
-"""A value, or a function of the run context that gives it."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What `AlgentaToolset` was given."""
-
-    id: str
-    profile: ToolProfile
-    guardrails: Guardrails | None
-    connect_timeout: float
-    read_timeout: float
-    max_reply_bytes: int
-    base_url: str | None = field(repr=False)
-    api_key: PerRun[str] = field(repr=False)
-    auth: PerRun[httpx2.Auth] = field(repr=False)
-    headers: PerRun[Mapping[str, str]] = field(repr=False)
-
-    @property
-    def credentials(self) -> dict[str, Any]:
-        """The settings that can differ from run to run."""
-        return {"api_key": self.api_key, "auth": self.auth, "headers": self.headers}
-
-    def gateway(self, policy: Policy, answers: Mapping[str, Any]) -> Gateway:
-        """A gateway for one caller, given what the functions among the credentials answered."""
-        credentials = {**self.credentials, **answers}
-        if "api_key" in answers:
-            # No key means none: falling back on ALGENTA_API_KEY would lend a user the service's own.
-            credentials["api_key"] = answers["api_key"] or ""
-        endpoint = resolve_endpoint(
-            base_url=self.base_url,
-            **credentials,
-            connect_timeout=self.connect_timeout,
-            read_timeout=self.read_timeout,
-            max_reply_bytes=self.max_reply_bytes,
-        )
-        return Gateway(policy, endpoint)
+from ._settings import Settings
 
 
 class EngineToolset(MCPToolset[Any]):
@@ -67,7 +25,7 @@ class EngineToolset(MCPToolset[Any]):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.policy = Policy(settings.profile, settings.guardrails)
-        self._to_ask = {name: value for name, value in settings.credentials.items() if callable(value)}
+        self._to_ask = settings.functions()
         self._gateway = settings.gateway(self.policy, dict.fromkeys(self._to_ask))
         self._one_run = False
         super().__init__(self._gateway.endpoint.address, id=settings.id)
@@ -103,11 +61,19 @@ class EngineToolset(MCPToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> dict[str, Any]:
         """Govern and send a call. The `Result` comes back as plain data."""
-        gateway = (await self._keyed(ctx))._gateway
         note = (tool.tool_def.metadata or {}).get(NOTE, {})
         if note.get("recovering"):
-            with gateway.begin(name, tool_args) as call:
+            with self._gateway.begin(name, tool_args) as call:
                 call.abandon(INTERRUPTED)
+            return _plain(call.result)
+        try:
+            gateway = (await self._keyed(ctx))._gateway
+        except Exception as error:  # Out of an activity, it would read as a write that was lost.
+            cause = error if isinstance(error, ConfigurationError) else f"It raised {type(error).__name__}."
+            with self._gateway.begin(name, tool_args) as call:
+                raise ConfigurationError(
+                    f"Nothing was sent: a function for the credentials failed. {cause}"
+                ) from None
             return _plain(call.result)
         return _plain(await gateway.call_async(name, tool_args, note.get("evidence")))
 

@@ -31,7 +31,7 @@ from algenta_contract.adapter import (
 )
 
 from ._definitions import as_mcp, redefined
-from ._durable import ADDRESS, OuterCall
+from ._durable import ADDRESS, OuterCall, tool_error_in
 
 
 def offer(policy: Policy, tools: dict[str, ToolsetTool[Any]]) -> dict[str, ToolsetTool[Any]]:
@@ -72,11 +72,13 @@ async def call(
         except Exception as error:
             if isinstance(cause := error.__cause__ or error, MCPError):
                 raise of_mcp_error(cause, ADDRESS) from None
-            if not isinstance(error, ModelRetry | ToolFailed | ToolError):
+            text = (
+                str(error) if isinstance(error, ModelRetry | ToolFailed | ToolError) else tool_error_in(error)
+            )
+            if text is None:
                 raise Fault(
                     f"The wrapped toolset raised {type(error).__name__}.", may_have_acted=True
                 ) from None
-            text = str(error)
             if isinstance(error, ModelRetry) and is_read(spec) and not text.startswith("{"):
                 text = dump({"error": text})  # The engine's form for a complaint about the arguments.
             governed.settle(text_envelope(text, is_error=True))

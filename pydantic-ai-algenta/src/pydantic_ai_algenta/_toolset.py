@@ -30,8 +30,9 @@ from algenta_contract.adapter import (
 
 from . import _durable, _foreign
 from ._definitions import as_mcp, redefined
-from ._engine import EngineToolset, PerRun, Settings
+from ._engine import EngineToolset
 from ._history import evidence_for
+from ._settings import PerRun, Settings
 
 
 @dataclass(kw_only=True)
@@ -45,7 +46,7 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
         base_url: The engine's address. By default `ALGENTA_BASE_URL`, then `http://localhost:8000/mcp`.
         profile: `observe`, `govern`, `execute` or `full`.
         api_key: The engine's key, or a function of the run context that gives it. By default
-            `ALGENTA_API_KEY`, if that is set.
+            `ALGENTA_API_KEY`, if that is set and neither `auth` nor `headers` is a function.
         auth: Authentication for a gateway in front of the engine, or such a function.
         headers: More HTTP headers, sent beside the key, or such a function.
         id: The toolset's name under durable execution. Each toolset of an agent needs its own.

@@ -18,6 +18,7 @@ from mcp.shared.exceptions import MCPError
 from .. import _json
 from .._endpoint import Endpoint
 from .._errors import AlgentaError, ConfigurationError, Fault
+from .._secrets import Redactor, secrets_in
 from . import _faults
 from ._pool import pooled_client
 
@@ -113,6 +114,8 @@ class HttpDispatcher:
             raise _faults.of_status(response, address)
         if sent["method"] == "initialize" and (session := response.headers.get("mcp-session-id")):
             self._headers["mcp-session-id"] = session
+        # Only the request shows what `auth=` added. Other secrets are known, and redacted, further up.
+        redact = Redactor(secrets_in(response.request.headers) if self._endpoint.auth else ())
         async with aclosing(self._bodies(response)) as bodies:  # type: ignore[type-var]
             async for body in bodies:
                 if "id" not in sent:
@@ -127,9 +130,9 @@ class HttpDispatcher:
                     case {"method": "notifications/tools/list_changed"}:
                         self._on_tools_changed()
                     case {"id": answered, "result": dict(result)} if answered == sent["id"]:
-                        return result
+                        return dict(redact.data(result))
                     case {"error": {"code": int(code), "message": str(text)}}:
-                        raise MCPError(code, text)
+                        raise MCPError(code, redact.message(text))
         if "id" in sent:
             raise _faults.unreadable(response, address)
         return {}
