@@ -152,6 +152,11 @@ def test_outputs_to_string_cannot_hide_an_outcome_or_evidence(name):
         )
 
 
+def test_outputs_to_string_names_the_form_that_it_needs():
+    with pytest.raises(ValueError, match="needs a dict for get_contract"):
+        AlgentaToolset(outputs_to_string={"get_contract": str})
+
+
 def confirming(answer):
     class Approver:
         def get_user_confirmation(self, tool_name, tool_description, tool_params):

@@ -201,6 +201,10 @@ def _connecting() -> Iterator[None]:
 
 
 def _check_rewritable(tools: Mapping[str, object], guardrails: Guardrails | None) -> None:
+    if odd := [name for name, rules in tools.items() if not isinstance(rules, dict)]:
+        raise ConfigurationError(
+            f'outputs_to_string needs a dict for {odd[0]}, such as {{"handler": function}}.'
+        )
     readers = {EXECUTE_DECISION: "Denials and receipts are"}
     if guardrails and guardrails.require_evidence:
         readers[SIMULATE] = "The evidence for require_evidence is"
