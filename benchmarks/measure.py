@@ -29,11 +29,12 @@ def local_rows(limit):
 
 def timed(work, seconds=1.0):
     """Milliseconds for each repeat. The first warms up, and counts only if the work takes over 5 s."""
-    samples = []
-    while sum(samples[1:]) < seconds * 1000 and sum(samples) < 5000:
+    samples, total = [], 0
+    while not samples or total < min(samples[0] + seconds * 1000, 5000):
         start = time.perf_counter()
         work()
         samples.append((time.perf_counter() - start) * 1000)
+        total += samples[-1]
     return samples[1:] or samples
 
 
