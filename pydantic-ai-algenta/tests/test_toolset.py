@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import dataclasses
+import functools
 import json
 from pathlib import Path
 
@@ -31,7 +32,7 @@ from pydantic_ai_algenta import (
     Guardrails,
     execution_outcomes,
 )
-from support.pydantic_driver import Driver, scripted, seen_in
+from support.pydantic_driver import Driver, run_agent, scripted, seen_in
 from support.script import (
     HOOK,
     KEY,
@@ -57,9 +58,7 @@ def toolset(algenta_stub):
     return AlgentaToolset(base_url=algenta_stub.url, profile="execute")
 
 
-def run(toolset, *steps, offered=None, **options):
-    agent = Agent(scripted(*steps, offered=offered), toolsets=[toolset], retries=5, **options)
-    return asyncio.run(agent.run("Go."))
+run = functools.partial(run_agent, retries=5)
 
 
 def answers(result):

@@ -1,13 +1,12 @@
 """`wrapped=`: the rules over a toolset that brings its own transport."""
 
-import asyncio
 import json
 import logging
 from dataclasses import replace
 
 import httpx2
 import pytest
-from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset, ModelRetry, UserError
+from pydantic_ai import DeferredToolRequests, FunctionToolset, ModelRetry, UserError
 from pydantic_ai.mcp import MCPToolset
 
 from algenta_stub import StubServer
@@ -20,19 +19,15 @@ from pydantic_ai_algenta import (
     Guardrails,
     execution_outcomes,
 )
-from support.pydantic_driver import scripted, seen_in
+from support.pydantic_driver import run_agent, seen_in
 from support.script import HOOK, KEY, call, execute, execute_id, log
-
-
-def run(toolset, *steps, offered=None, **options):
-    return asyncio.run(Agent(scripted(*steps, offered=offered), toolsets=[toolset], **options).run("Go."))
 
 
 @pytest.mark.parametrize("behaviour", ["retry", "failed", "error"])
 def test_a_wrapped_mcp_toolset_is_governed(algenta_stub, behaviour):
     own = MCPToolset(algenta_stub.url, tool_error_behavior=behaviour)
     toolset, offered = AlgentaToolset(wrapped=own, profile="execute"), {}
-    result = run(toolset, log(), execute(), execute(force=True), offered=offered)
+    result = run_agent(toolset, log(), execute(), execute(force=True), offered=offered)
 
     assert offered.keys() == TOOL_PROFILES["execute"]
     assert "force" not in json.dumps(offered)
@@ -46,7 +41,7 @@ def test_a_wrapped_toolset_that_breaks_in_a_write_gives_an_unknown():
     def execute_decision(decision_id: str, webhook_url: str):
         raise httpx2.ReadError("Gone.")
 
-    result = run(
+    result = run_agent(
         AlgentaToolset(wrapped=FunctionToolset([execute_decision]), profile="execute"), execute_id("d")
     )
 
@@ -62,28 +57,28 @@ def test_settings_that_wrapped_would_ignore_are_refused():
 
 def test_tools_under_other_names_are_refused(algenta_stub):
     with pytest.raises(UserError, match="Prefix the AlgentaToolset"):
-        run(AlgentaToolset(wrapped=MCPToolset(algenta_stub.url).prefixed("a"), profile="full"))
+        run_agent(AlgentaToolset(wrapped=MCPToolset(algenta_stub.url).prefixed("a"), profile="full"))
     with pytest.raises(ValueError, match="renamed"):
         AlgentaToolset(wrapped=FunctionToolset().renamed({"go": "execute_decision"}))
 
 
 def test_a_gateways_error_to_a_write_is_unknown(algenta_stub):
     algenta_stub.faults.answer(status=502, after_acting=True)
-    result = run(AlgentaToolset(wrapped=MCPToolset(algenta_stub.url), profile="govern"), log())
+    result = run_agent(AlgentaToolset(wrapped=MCPToolset(algenta_stub.url), profile="govern"), log())
 
     assert "outcome unknown" in seen_in(result.all_messages())[0].text
 
 
 def test_a_missing_key_reaches_the_developer():
     with StubServer(api_key=KEY) as stub, pytest.raises(UserError, match="API key"):
-        run(AlgentaToolset(wrapped=MCPToolset(stub.url), profile="govern"), log())
+        run_agent(AlgentaToolset(wrapped=MCPToolset(stub.url), profile="govern"), log())
 
 
 def test_a_reads_own_retry_stays_a_retry():
     def query_data():
         raise ModelRetry("Name a data set.")
 
-    result = run(AlgentaToolset(wrapped=FunctionToolset([query_data])), call("query_data"))
+    result = run_agent(AlgentaToolset(wrapped=FunctionToolset([query_data])), call("query_data"))
 
     assert result.all_messages()[2].parts[0].outcome == "retried"
 
@@ -92,7 +87,7 @@ def test_a_call_that_awaits_approval_is_not_yet_audited(algenta_stub, caplog):
     caplog.set_level(logging.INFO, "algenta.audit")
     toolset = AlgentaToolset(wrapped=MCPToolset(algenta_stub.url).approval_required(), profile="govern")
 
-    assert run(toolset, log(), output_type=[str, DeferredToolRequests]).output.approvals
+    assert run_agent(toolset, log(), output_type=[str, DeferredToolRequests]).output.approvals
     assert [record for record in caplog.records if record.name == "algenta.audit"] == []
 
 
@@ -103,9 +98,9 @@ def test_the_webhook_is_read_when_the_toolset_is_built_and_replace_changes_the_r
     own, guardrails = MCPToolset(algenta_stub.url), Guardrails(webhook_url_env="HOOK")
     toolset, offered = AlgentaToolset(wrapped=own, profile="execute", guardrails=guardrails), {}
     monkeypatch.setenv("HOOK", "https://hooks.example/second")
-    run(toolset, log(), execute())
-    run(replace(toolset, guardrails=None), log(), execute())
-    run(replace(toolset, profile="observe"), offered=offered)
+    run_agent(toolset, log(), execute())
+    run_agent(replace(toolset, guardrails=None), log(), execute())
+    run_agent(replace(toolset, profile="observe"), offered=offered)
 
     assert [sent.webhook_url for sent in algenta_stub.engine.deliveries] == [
         "https://hooks.example/first",

@@ -48,6 +48,11 @@ def scripted(*steps, offered=None):
     return FunctionModel(respond, profile={"supported_native_tools": frozenset()})
 
 
+def run_agent(toolset, *steps, offered=None, **options):
+    """The framework's own result of a scripted run."""
+    return asyncio.run(Agent(scripted(*steps, offered=offered), toolsets=[toolset], **options).run("Go."))
+
+
 class Driver:
     connection_error = MCPError
     key_error = UserError

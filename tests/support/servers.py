@@ -1,13 +1,26 @@
-"""Starting a server in another process, on a port that nothing else can be given."""
+"""Starting a server on loopback, in a thread or in another process."""
 
 import contextlib
 import socket
 import subprocess
+import threading
 import time
+from http.server import ThreadingHTTPServer
 
 import psutil
 
 from algenta_stub._port import reserved_port
+
+
+@contextlib.contextmanager
+def serving(handler):
+    """Serves a `socketserver` request handler from a thread, and gives its origin."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def wait_for_port(port, process):

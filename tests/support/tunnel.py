@@ -4,7 +4,8 @@ import contextlib
 import select
 import socket
 import socketserver
-import threading
+
+from support.servers import serving
 
 
 @contextlib.contextmanager
@@ -26,12 +27,5 @@ def tunnel_to(port):
                     sent.extend(b"" if source is engine else data)
                     other[source].sendall(data)
 
-    class Proxy(socketserver.ThreadingTCPServer):
-        daemon_threads = True
-
-    with Proxy(("127.0.0.1", 0), Tunnel) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
-        try:
-            yield f"http://127.0.0.1:{proxy.server_address[1]}", sent
-        finally:
-            proxy.shutdown()
+    with serving(Tunnel) as origin:
+        yield origin, sent
