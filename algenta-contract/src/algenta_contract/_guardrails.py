@@ -63,6 +63,12 @@ class Guardrails:
         return cls(**data)
 
 
+def check_guardrails(value: object) -> None:
+    """Refuse a `guardrails=` that would guard nothing, such as a dict."""
+    if not isinstance(value, Guardrails | None):
+        raise ConfigurationError("guardrails must be a Guardrails(...).")
+
+
 def _checked_url(value: object, source: str) -> str:
     url = value.strip() if isinstance(value, str) else ""
     try:

@@ -11,7 +11,7 @@ from mcp.types import Tool
 from ._arguments import as_sent
 from ._errors import CallRefused, ConfigurationError
 from ._evidence import NUMBER_SOURCES, Evidence
-from ._guardrails import Guardrails
+from ._guardrails import Guardrails, check_guardrails
 from ._profiles import (
     EXECUTE_DECISION,
     GATE_BYPASS_TOOLS,
@@ -30,8 +30,7 @@ class Policy:
     """Decides what the model is offered, and what is sent for it."""
 
     def __init__(self, profile: ToolProfile, guardrails: Guardrails | None = None) -> None:
-        if not isinstance(guardrails, Guardrails | None):
-            raise ConfigurationError("guardrails must be a Guardrails(...).")
+        check_guardrails(guardrails)
         self.profile, self.guardrails = profile, guardrails
         guardrails = guardrails or Guardrails()
         self.webhook_url = guardrails.resolve_webhook_url()

@@ -13,6 +13,7 @@ from ._endpoint import (
 from ._errors import Fault
 from ._evidence import Evidence, PastCall, find_evidence
 from ._gateway import Gateway
+from ._guardrails import check_guardrails
 from ._json import compact, dump, parse_or_text
 from ._policy import Policy
 from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES, SIMULATE, tools_of
@@ -40,6 +41,7 @@ __all__ = [
     "Policy",
     "Redactor",
     "Result",
+    "check_guardrails",
     "close_idle_connections",
     "compact",
     "dump",

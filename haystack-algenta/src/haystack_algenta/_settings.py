@@ -14,6 +14,7 @@ from algenta_contract.adapter import (
     BASE_URL_VARIABLE,
     Gateway,
     Policy,
+    check_guardrails,
     names_a_secret,
     resolve_endpoint,
     url_holds_a_secret,
@@ -37,8 +38,7 @@ class Settings:
     guardrails: Guardrails | None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.guardrails, Guardrails | None):
-            raise ConfigurationError("guardrails must be a Guardrails(...).")
+        check_guardrails(self.guardrails)
         if not isinstance(self.base_url, Secret | None):
             url = str(self.base_url)
             self.base_url = _hidden(url) if url_holds_a_secret(url) else url
