@@ -23,8 +23,7 @@ class OuterCall(Call):
     """
 
     def __init__(self, policy: Policy, name: str, arguments: dict[str, Any]) -> None:
-        workflow = sys.modules.get("temporalio.workflow")
-        self._workflow = workflow if workflow and workflow.in_workflow() else None
+        self._workflow = temporal_workflow()
         clock = self._workflow.time if self._workflow else time.perf_counter
         super().__init__(
             policy, name, arguments, address=ADDRESS, redactor=Redactor(policy.secrets), clock=clock
@@ -54,6 +53,12 @@ def tool_error_in(error: Exception) -> str | None:
     """The text of the `ToolError` with which an activity failed. Temporal keeps only the type's name."""
     cause: Any = error.__cause__
     return cause.message if is_lost_activity(error) and getattr(cause, "type", None) == "ToolError" else None
+
+
+def temporal_workflow() -> Any:
+    """Temporal's `workflow` module, if this code runs in one of its workflows."""
+    workflow = sys.modules.get("temporalio.workflow")
+    return workflow if workflow and workflow.in_workflow() else None
 
 
 def dbos_workflow() -> Any:

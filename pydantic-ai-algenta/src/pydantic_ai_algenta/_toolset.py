@@ -145,7 +145,8 @@ class AlgentaToolset(WrapperToolset[AgentDepsT]):
         tool = redefined(tool, metadata=metadata)
         if not self._own:
             return await _foreign.call(self._policy, self.wrapped, name, arguments, ctx, tool, evidence)
-        if_lost = None if reads else _durable.OuterCall(self._policy, name, arguments)
+        can_be_lost = not reads and _durable.temporal_workflow()
+        if_lost = _durable.OuterCall(self._policy, name, arguments) if can_be_lost else None
         try:
             return Result(**await self.wrapped.call_tool(name, arguments, ctx, tool))
         except Exception as error:
