@@ -14,9 +14,8 @@ from ._errors import CallRefused, ConfigurationError, Fault, KeyRefused
 from ._evidence import Evidence
 from ._outcomes import ExecutionBlocked, ExecutionOutcome, ExecutionReceipt, ExecutionUnknown, without_flags
 from ._policy import Policy
-from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES
+from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES, is_read
 from ._replies import BLOCKED_PREFIX, EngineError, is_plain_data, read_error, read_execution, text_of
-from ._schemas import is_read
 from ._secrets import REDACTED, Redactor
 from ._transcript import unknown_message, write_outcome
 

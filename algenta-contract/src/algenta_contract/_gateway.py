@@ -6,11 +6,11 @@ from typing import Any
 from mcp.types import Tool
 
 from ._call import Call, Result
-from ._endpoint import Endpoint
 from ._evidence import Evidence
 from ._policy import Policy
 from ._secrets import Redactor
-from ._transport import connection_to, run, run_async
+from .transport import connection_to, run, run_async
+from .transport._endpoint import Endpoint
 
 
 class Gateway:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Final, Literal
 
+from mcp.types import Tool
+
 from ._errors import ConfigurationError
 
 ToolProfile = Literal["observe", "govern", "execute", "full"]
@@ -53,3 +55,10 @@ def tools_of(profile: ToolProfile) -> frozenset[str] | None:
     if not isinstance(profile, str) or profile not in TOOL_PROFILES:
         raise ConfigurationError(f"Unknown profile {profile!r}. Choose one of: {', '.join(TOOL_PROFILES)}.")
     return TOOL_PROFILES[profile]
+
+
+def is_read(tool: Tool) -> bool:
+    """Whether sending a call twice does no harm."""
+    if tool.name in PROFILE_TOOLS:
+        return tool.name not in PROFILE_WRITES
+    return tool.annotations is not None and tool.annotations.read_only_hint is True

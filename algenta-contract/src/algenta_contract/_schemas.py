@@ -12,7 +12,7 @@ from ._profiles import (
     LOG_DECISION,
     NEVER_MODEL_FACING_FIELDS,
     PROFILE_TOOLS,
-    PROFILE_WRITES,
+    is_read,
 )
 
 
@@ -58,13 +58,6 @@ _RUN_ID = {
     "description": "The run_id of a simulate result in this conversation that backs no other decision. "
     "The decision's numbers are taken from it.",
 }
-
-
-def is_read(tool: Tool) -> bool:
-    """Whether sending a call twice does no harm."""
-    if tool.name in PROFILE_TOOLS:
-        return tool.name not in PROFILE_WRITES
-    return tool.annotations is not None and tool.annotations.read_only_hint is True
 
 
 def as_offered(tool: Tool, *, fixed_webhook: bool, require_evidence: bool) -> Tool:

@@ -1,7 +1,18 @@
 """What an adapter needs beyond the public names. Applications do not import this."""
 
 from ._call import Call, Result, text_envelope
-from ._endpoint import (
+from ._errors import Fault
+from ._evidence import Evidence, PastCall, find_evidence
+from ._gateway import Gateway
+from ._guardrails import check_guardrails
+from ._json import compact, dump, parse_or_text
+from ._policy import Policy
+from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES, SIMULATE, is_read, tools_of
+from ._replies import text_of
+from ._secrets import Redactor, names_a_secret
+from ._transcript import read_outcome, write_outcome
+from .transport import close_idle_connections, interrupt_with_this_thread, of_mcp_error
+from .transport._endpoint import (
     API_KEY_VARIABLE,
     BASE_URL_VARIABLE,
     DEFAULT_CONNECT_TIMEOUT,
@@ -10,18 +21,6 @@ from ._endpoint import (
     resolve_endpoint,
     url_holds_a_secret,
 )
-from ._errors import Fault
-from ._evidence import Evidence, PastCall, find_evidence
-from ._gateway import Gateway
-from ._guardrails import check_guardrails
-from ._json import compact, dump, parse_or_text
-from ._policy import Policy
-from ._profiles import EXECUTE_DECISION, LOG_DECISION, PROFILE_WRITES, SIMULATE, tools_of
-from ._replies import text_of
-from ._schemas import is_read
-from ._secrets import Redactor, names_a_secret
-from ._transcript import read_outcome, write_outcome
-from ._transport import close_idle_connections, interrupt_with_this_thread, of_mcp_error
 
 __all__ = [
     "API_KEY_VARIABLE",

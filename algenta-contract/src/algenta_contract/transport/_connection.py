@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cachetools
 from mcp import ClientSession, types
@@ -15,11 +15,11 @@ from mcp.shared.exceptions import MCPError
 from pydantic import TypeAdapter, ValidationError
 
 from .. import _json
-from .._endpoint import Endpoint
 from .._errors import Fault
+from .._profiles import is_read
 from .._replies import EngineError, read_error, text_of
-from .._schemas import is_read
 from .._secrets import Redactor
+from ._endpoint import Endpoint
 from ._faults import RateLimited, of_mcp_error
 from ._http import HttpDispatcher, SessionExpired
 
@@ -35,6 +35,14 @@ _PAUSES = (0.05, 0.15, 0.45)
 _LONGEST_PAUSE = 2.0
 _LONGEST_PASSING_ERROR = 4096
 _TOOLS = TypeAdapter(Tools)
+
+
+class ServerFacts(NamedTuple):
+    """What a server says of itself."""
+
+    info: types.Implementation | None
+    capabilities: types.ServerCapabilities | None
+    instructions: str | None
 
 
 class Connection:
@@ -69,12 +77,22 @@ class Connection:
         except Fault as fault:
             raise Fault(Redactor(self._endpoint.secrets).message(str(fault)), may_have_acted=False) from None
 
-    async def call_tool(self, tool: types.Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Call a tool, and return its MCP result."""
+    async def server(self) -> ServerFacts:
+        """What the server said of itself in the handshake."""
+
+        async def send(session: ClientSession) -> ServerFacts:
+            return ServerFacts(session.server_info, session.server_capabilities, session.instructions)
+
+        return await self._request(send, repeatable=True, timeout=self._endpoint.connect_timeout)
+
+    async def call_tool(
+        self, tool: types.Tool, arguments: dict[str, Any], *, meta: Any = None
+    ) -> dict[str, Any]:
+        """Call a tool, and return its MCP result. `meta` goes into the request's `_meta`."""
 
         async def send(session: ClientSession) -> dict[str, Any]:
             try:
-                envelope = (await session.call_tool(tool.name, arguments)).model_dump(
+                envelope = (await session.call_tool(tool.name, arguments, meta=meta)).model_dump(
                     by_alias=True, mode="json"
                 )
             except MCPError as refusal:

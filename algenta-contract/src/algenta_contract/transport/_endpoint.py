@@ -12,8 +12,8 @@ from typing import Final
 import httpx2
 from pydantic import SecretStr
 
-from ._errors import ConfigurationError
-from ._secrets import REDACTED, names_a_secret, secrets_in
+from .._errors import ConfigurationError
+from .._secrets import REDACTED, names_a_secret, secrets_in
 
 BASE_URL_VARIABLE: Final = "ALGENTA_BASE_URL"
 API_KEY_VARIABLE: Final = "ALGENTA_API_KEY"
@@ -21,6 +21,7 @@ DEFAULT_BASE_URL: Final = "http://localhost:8000/mcp"
 DEFAULT_CONNECT_TIMEOUT: Final = 30.0
 DEFAULT_READ_TIMEOUT: Final = 90.0  # The MCP server gives the engine 60 s, and then says so itself.
 DEFAULT_MAX_REPLY_BYTES: Final = 32 * 1024 * 1024
+DEFAULT_MAX_CONNECTIONS: Final = 100
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ENGINE_KEY = re.compile(r"de_(?:live|test)_[\w-]+")
@@ -40,6 +41,7 @@ class Endpoint:
     connect_timeout: float
     read_timeout: float
     max_reply_bytes: int
+    max_connections: int
 
     @cached_property
     def rest_url(self) -> str:
@@ -56,6 +58,7 @@ def resolve_endpoint(
     connect_timeout: float = DEFAULT_CONNECT_TIMEOUT,
     read_timeout: float = DEFAULT_READ_TIMEOUT,
     max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
+    max_connections: int = DEFAULT_MAX_CONNECTIONS,
 ) -> Endpoint:
     """Fill settings in from the environment, and check them. `api_key=""` sends no key at all."""
     limits = {
@@ -105,6 +108,7 @@ def resolve_endpoint(
         connect_timeout=connect_timeout,
         read_timeout=read_timeout,
         max_reply_bytes=max_reply_bytes,
+        max_connections=max_connections,
     )
 
 

@@ -16,10 +16,10 @@ from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import MCPError
 
 from .. import _json
-from .._endpoint import Endpoint
 from .._errors import AlgentaError, ConfigurationError, Fault
 from .._secrets import Redactor, secrets_in
 from . import _faults
+from ._endpoint import Endpoint
 from ._pool import pooled_client
 
 _MAX_REDIRECTS = 3
