@@ -15,6 +15,7 @@ from ._endpoint import (
 from ._faults import of_mcp_error
 from ._loop import interrupt_with_this_thread, run, run_async
 from ._pool import close_idle_connections
+from ._timeouts import call_timeout
 
 __all__ = [
     "API_KEY_VARIABLE",
@@ -25,6 +26,7 @@ __all__ = [
     "DEFAULT_READ_TIMEOUT",
     "Endpoint",
     "ServerFacts",
+    "call_timeout",
     "close_idle_connections",
     "connection_to",
     "interrupt_with_this_thread",

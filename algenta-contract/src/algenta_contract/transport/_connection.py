@@ -22,6 +22,7 @@ from .._secrets import Redactor
 from ._endpoint import Endpoint
 from ._faults import RateLimited, of_mcp_error
 from ._http import HttpDispatcher, SessionExpired
+from ._timeouts import call_timeout
 
 T = TypeVar("T")
 Tools = tuple[types.Tool, ...]
@@ -108,7 +109,8 @@ class Connection:
                 raise Fault(f"{message} Check the engine's logs.", may_have_acted=True, retry_after=0)
             return envelope
 
-        return await self._request(send, repeatable=is_read(tool), timeout=self._endpoint.read_timeout)
+        timeout = call_timeout(self._endpoint, tool.name, arguments)
+        return await self._request(send, repeatable=is_read(tool), timeout=timeout)
 
     def _expire_tools(self) -> None:
         self._fresh_until = 0.0
