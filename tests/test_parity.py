@@ -29,8 +29,15 @@ CALLS = [
     ("get_run", {"run_id": "run_0001"}),
     ("update_execution_policy", {"min_confidence": 0.5}),
     ("get_execution_policy", {}),
+    ("list_data", {"search": "Sal", "compact": True, "limit": 200}),
+    ("get_data_schema", {"dataset_id": "sales"}),
+    ("query_batch", {"defaults": {"dataset_id": "sales"}, "queries": [{"key": "a", "request": {}}]}),
     # The errors.
     ("execute_decision", EXECUTE),
+    ("delete_decision", {"decision_id": "dec_0001"}),
+    ("delete_decision", {"decision_id": "dec_0001"}),
+    ("get_data_schema", {"dataset_id": "missing"}),
+    ("query_batch", {"queries": [{"key": "a", "request": {"dataset_id": "missing"}}]}),
     ("get_decision", {"decision_id": "dec_missing"}),
     ("simulate", {"variables": []}),
     ("simulate", {"variables": SAFE, "mode": "expert"}),
@@ -90,14 +97,15 @@ def form(url, name, arguments, key=KEY):
     )
 
 
-def test_arguments_and_read_hints_match(both):
+def test_arguments_and_hints_match(both):
     ours, theirs = map(tools, both)
 
     assert ours.keys() > PROFILE_TOOLS
     assert theirs.keys() > GATE_BYPASS_TOOLS
     for name, tool in ours.items():
         assert rules(tool["inputSchema"]) == rules(theirs[name]["inputSchema"]), name
-        assert tool["annotations"]["readOnlyHint"] == theirs[name]["annotations"]["readOnlyHint"], name
+        for hint in ("readOnlyHint", "destructiveHint"):
+            assert tool["annotations"][hint] == theirs[name]["annotations"][hint], name
 
 
 def test_results_and_errors_have_the_same_form(both):

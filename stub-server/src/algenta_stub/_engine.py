@@ -1,6 +1,7 @@
 """The engine's state and operations. Both faces call `Engine.handle`."""
 
 import copy
+import itertools
 import math
 import threading
 from dataclasses import asdict, dataclass, field, replace
@@ -11,6 +12,26 @@ from ._query import SALES, query
 from ._simulation import simulate
 
 _NUMBERS = ("expected_value", "confidence", "risk_p5", "risk_p95", "risk_pol")
+_RECORD = (
+    *_NUMBERS,
+    *("run_id", "context", "options_considered", "rationale", "request_hash", "result_hash"),
+    *("policy_snapshot_id", "schema_snapshot_id", "manifest_version"),
+    *("actual_outcome", "outcome_delta", "outcome_notes", "outcome_recorded_at"),
+    *("executed_at", "execution_status", "execution_webhook_url", "execution_response_code"),
+)
+_SALES = {
+    **dict.fromkeys(("dataset_id", "dataset_name", "name"), "sales"),
+    "status": "ready",
+    "source_names": ["sales"],
+    "connection_type": "file",
+    "provider": None,
+    "visibility": "private",
+    "row_count": len(SALES),
+    "column_count": len(SALES[0]),
+    "columns": len(SALES[0]),
+    "registered_at": None,
+    "refreshable": False,
+}
 
 
 @dataclass
@@ -62,6 +83,7 @@ class Engine:
         self.deliveries: list[Delivery] = []
         self.decisions: dict[str, Json] = {}
         self._runs: dict[str, Json] = {}
+        self._decision_ids = itertools.count(1)
         self._seed = seed
         self._lock = threading.Lock()
 
@@ -80,10 +102,35 @@ class Engine:
             return result
 
     def _get_contract(self, _: Json) -> Json:
-        return {
-            "engine": "algenta-stub",
-            "datasets": {"sales": {"rows": len(SALES), "columns": list(SALES[0])}},
-        }
+        return {"engine": "algenta-stub"}
+
+    def _list_data(self, request: Json) -> Json:
+        found = [_SALES] if request.get("search", "").lower() in "sales" else []
+        rows, paging = _page(found, request, 200)
+        return {"datasets": rows, "count": len(rows), "matched_total": len(found), **paging, "total": 1}
+
+    def _get_data_schema(self, request: Json) -> Json:
+        dataset = _found({"sales": _SALES}, request["dataset_id"], "dataset")
+        columns = [
+            {"name": name, "role": "dimension" if isinstance(value, str) else "metric"}
+            for name, value in SALES[0].items()
+        ]
+        schema = {"columns": columns, "roles_summary": {}, "formulas": [], "query_hints": []}
+        return {"dataset": dataset, "schema": {"row_count": len(SALES), **schema}}
+
+    def _query_batch(self, request: Json) -> Json:
+        results = []
+        for item in request["queries"]:
+            result = {"key": item["key"], "data": None, "metadata": None, "error": None}
+            try:
+                result["data"] = query({**request.get("defaults", {}), **item["request"]})
+            except ApiError as error:
+                result |= error.body
+            results.append(result)
+        return {"request_id": "req_batch", "results": results}
+
+    def _delete_decision(self, request: Json) -> Json:
+        return {} if self.decisions.pop(request["decision_id"], None) else {"already_absent": True}
 
     def _query_data(self, request: Json) -> Json:
         return query(request)
@@ -122,10 +169,9 @@ class Engine:
         numbers = {name: number(request[name], name) for name in _NUMBERS if request.get(name) is not None}
         if not isinstance(request["chosen_action"], str) or not 0 <= numbers.get("confidence", 0) <= 1:
             raise invalid("chosen_action must be text, and confidence must be from 0 to 1.")
-        decision_id, now = f"dec_{len(self.decisions) + 1:04}", _now()
-        blank = (*_NUMBERS, "context", "actual_outcome", "outcome_delta", "executed_at", "execution_status")
+        decision_id, now = f"dec_{next(self._decision_ids):04}", _now()
         own = {"id": decision_id, "org_id": "org_stub", "created_at": now, "updated_at": now}
-        self.decisions[decision_id] = {**dict.fromkeys(blank), **request, **own}
+        self.decisions[decision_id] = {**dict.fromkeys(_RECORD), **request, **own}
         return self._get_decision({"decision_id": decision_id})
 
     def _get_decision(self, request: Json) -> Json:
@@ -217,5 +263,13 @@ def _found(records: dict[str, Json], record_id: str, kind: str) -> Json:
     return records[record_id]
 
 
+def _page(rows: list[Json], request: Json, size: int) -> tuple[list[Json], Json]:
+    page, size = request.get("page", 1), request.get("limit", size)
+    if page < 1 or size < 1:
+        raise invalid("page and limit start at 1.")
+    paging = {"total": len(rows), "page": page, "limit": size, "pages": math.ceil(len(rows) / size)}
+    return rows[(page - 1) * size : page * size], paging
+
+
 def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    return datetime.now(UTC).isoformat(timespec="microseconds")

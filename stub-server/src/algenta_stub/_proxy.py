@@ -37,7 +37,7 @@ def call_tool(engine: Engine, tool: Tool, arguments: Json, key: str | None) -> J
     except (KeyError, TypeError, AttributeError) as error:
         return {"error": {"code": "invalid_argument", "message": f"Missing or malformed: {error}."}}
     try:
-        return _from_rest(tool.name, engine.handle(tool.name, request, key))
+        return _from_rest(tool.name, request, engine.handle(tool.name, request, key))
     except ApiError as error:
         message = f"API error {error.status}: {json.dumps(error.body, sort_keys=True)}"
         raise ToolError(error.status, error.code, message) from None
@@ -87,7 +87,7 @@ def _scenario(variables: Json, objective: str, runs: int) -> Json:
     return {"mode": "auto", "runs": runs, "scenario": {"variables": variables, "objective": objective}}
 
 
-def _from_rest(tool: str, body: Json) -> Json:
+def _from_rest(tool: str, request: Json, body: Json) -> Json:
     match tool:
         case "simulate":
             tails = {"p5_downside": body["percentiles"]["p5"], "p95_upside": body["percentiles"]["p95"]}
@@ -99,6 +99,8 @@ def _from_rest(tool: str, body: Json) -> Json:
         case "log_decision":
             logged = _pick(body, "chosen_action expected_value confidence created_at")
             return {"decision_id": body["id"], **logged, "note": "Logged."}
+        case "delete_decision":
+            return {"decision_id": request["decision_id"], "deleted": True, **body}
         case "record_outcome":
             recorded = _pick(body, "chosen_action expected_value actual_outcome outcome_delta")
             return {"decision_id": body["id"], **recorded, "summary": "Recorded."}

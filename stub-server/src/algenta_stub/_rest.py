@@ -14,18 +14,23 @@ from ._errors import ApiError, Json, invalid
 _ROUTES = {
     "get_contract": "GET /v1/meta/contract",
     "query_data": "POST /v1/query",
+    "query_batch": "POST /v1/query/batch",
+    "list_data": "GET /v1/data",
+    "get_data_schema": "GET /v1/data/{dataset_id}",
     "simulate": "POST /v1/simulate",
     "recommend": "POST /v1/recommend",
     "plan_decision": "POST /v1/decisions/plan",
     "log_decision": "POST /v1/decisions",
     "list_decisions": "GET /v1/decisions",
     "get_decision": "GET /v1/decisions/{decision_id}",
+    "delete_decision": "DELETE /v1/decisions/{decision_id}",
     "execute_decision": "POST /v1/decisions/{decision_id}/execute",
     "record_outcome": "PATCH /v1/decisions/{decision_id}/outcome",
     "get_run": "GET /v1/runs/{run_id}",
     "get_execution_policy": "GET /v1/execution/policy",
     "update_execution_policy": "PATCH /v1/execution/policy",
 }
+_TEXT = ("search", "status", "source_name")
 
 
 def key_of(headers: Headers) -> str | None:
@@ -54,7 +59,10 @@ def rest_routes(engine: Engine) -> list[Route]:
 
 async def _arguments(request: Request) -> Json:
     try:
-        query = {name: json.loads(value.lower()) for name, value in request.query_params.items()}
+        query = {
+            name: value if name in _TEXT else json.loads(value.lower())
+            for name, value in request.query_params.items()
+        }
         return {**query, **json.loads(await request.body() or "{}"), **request.path_params}
     except (ValueError, TypeError):
         raise invalid("The body must be a JSON object, and the query hold numbers or booleans.") from None

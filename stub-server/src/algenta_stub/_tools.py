@@ -29,7 +29,9 @@ def _each(schema: Json, names: str) -> Json:
 
 def _tool(name: str, description: str, schema: Json, *, writes: bool = False) -> Tool:
     hints = ToolAnnotations(
-        read_only_hint=not writes, idempotent_hint=name not in ("simulate", "log_decision")
+        read_only_hint=not writes,
+        destructive_hint=name == "delete_decision",
+        idempotent_hint=name not in ("simulate", "log_decision"),
     )
     return Tool(name=name, description=description, input_schema=schema, annotations=hints)
 
@@ -59,6 +61,13 @@ _QUERY = _object(
     ),
     limit=_INTEGER,
     order=_choice("desc asc"),
+)
+_BATCH = _object(
+    "queries",
+    defaults=_object(
+        **{name: _QUERY["properties"][name] for name in ("dataset_id", "filter", "limit", "order")}
+    ),
+    queries=_array(_object("key", "request", key=_STRING, request=_OBJECT)) | {"minItems": 1},
 )
 _SIMULATE = _object(
     "variables",
@@ -91,8 +100,17 @@ _POLICY = _object(
 )
 
 TOOLS = (
-    _tool("get_contract", "Describe the engine and its data sets.", _object() | _CLOSED),
-    _tool("query_data", "Aggregate a column of data set 'sales', or of inline records.", _QUERY),
+    _tool("get_contract", "Describe the engine.", _object() | _CLOSED),
+    _tool("query_data", "Aggregate a column of a data set, or of inline records.", _QUERY),
+    _tool("query_batch", "Run several queries in one call.", _BATCH),
+    _tool(
+        "list_data",
+        "List the data sets. get_data_schema names their columns.",
+        _object(
+            **_each(_INTEGER, "page limit"), **_each(_STRING, "search status source_name"), compact=_BOOLEAN
+        ),
+    ),
+    _tool("get_data_schema", "Fetch a data set's columns.", _object("dataset_id", dataset_id=_STRING)),
     _tool("simulate", "Draw scenarios from ranges. Names with 'cost' count against.", _SIMULATE, writes=True),
     _tool(
         "recommend",
@@ -109,6 +127,12 @@ TOOLS = (
         "list_decisions",
         "List logged decisions, newest first.",
         _object(**_each(_INTEGER, "page limit page_size"), with_outcome_only=_BOOLEAN) | _CLOSED,
+    ),
+    _tool(
+        "delete_decision",
+        "Delete a logged decision.",
+        _object("decision_id", decision_id=_STRING) | _CLOSED,
+        writes=True,
     ),
     _tool("record_outcome", "Record how a decision turned out.", _OUTCOME | _CLOSED, writes=True),
     _tool("get_run", "Fetch one stored simulation.", _object("run_id", run_id=_STRING)),
