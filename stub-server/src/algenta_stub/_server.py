@@ -20,6 +20,9 @@ from ._mcp import Listing, mcp_server
 from ._port import reserved_port
 from ._rest import rest_routes
 
+# The turns of the event loop after which a socket that was just accepted is a known connection.
+_TURNS_TO_CONNECT = 4
+
 
 class _Uvicorn(uvicorn.Server):
     def __init__(self, config: uvicorn.Config) -> None:
@@ -30,8 +33,20 @@ class _Uvicorn(uvicorn.Server):
         self._loop = asyncio.get_running_loop()
         self.settled.set()
         await self._stopping.wait()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Stop at once. uvicorn's own shutdown sleeps for 100 ms, which every test would pay."""
+        for listener in sockets or ():
+            self._loop.remove_reader(listener)
+        for _ in range(_TURNS_TO_CONNECT):
+            await asyncio.sleep(0)
+        for server in self.servers:
+            server.close()
         for connection in list(self.server_state.connections):
             connection.transport.abort()
+        if self.server_state.tasks:
+            await asyncio.wait(self.server_state.tasks, timeout=2)
+        await self.lifespan.shutdown()
 
     def serve_on(self, listener: socket.socket) -> None:
         try:
@@ -121,7 +136,6 @@ class StubServer:
             proxy_headers=False,
             log_config=None,
             access_log=False,
-            timeout_graceful_shutdown=2,
             ssl_certfile=self._certificate,
         )
         config.load()
