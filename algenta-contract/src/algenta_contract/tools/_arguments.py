@@ -1,45 +1,81 @@
 """A model's arguments, read into the engine's form."""
 
 import json
+import re
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
+import msgspec
 from mcp.types import Tool
-from pydantic_core import from_json, to_jsonable_python
+from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json, to_jsonable_python
 
 from .._errors import CallRefused
+from .._profiles import PROFILE_TOOLS
+from ._catalog import definition_of
+from ._shapes import Json, validator_of
+
+_MOST_PROBLEMS = 5
+# The wording of every check that a handler of algenta-mcp makes before its first request.
+_COMPLAINT = re.compile(
+    r"[\w.\[\]]+( or \w+| month| name)? "
+    r"(must be |requires |is required|does not accept arguments|contains unsupported fields)"
+)
+# These handlers can raise the same errors after a request, which may have been a write.
+_LATE_CHECKS = frozenset({"run_repository_fix", "register_source"})
 
 
 def read_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """A clean copy of the arguments for a tool as the engine lists it. Raises `CallRefused`."""
-    wanted = {name: value for name, value in arguments.items() if value is not None}
+    required = tool.input_schema.get("required") or ()
+    given = {name: value for name, value in arguments.items() if value is not None or name in required}
     try:
-        text = json.dumps(wanted, allow_nan=False, ensure_ascii=False, default=to_jsonable_python)
-        clean: dict[str, Any] = from_json(text.encode())
+        text = json.dumps(given, allow_nan=False, ensure_ascii=False, default=to_jsonable_python)
+        plain = from_json(text.encode())
     except (TypeError, ValueError, RecursionError) as error:
         raise CallRefused(f"The arguments cannot be written as JSON: {error}.") from None
-    _drop_nulls(clean, tool.input_schema)
-    required = set(tool.input_schema.get("required", ())) - {"webhook_url"}  # A rule fills that in.
-    if missing := sorted(required - clean.keys()):
-        raise CallRefused(f"Missing required argument: {', '.join(missing)}.")
+    try:
+        clean: Json = _validator(tool.name, msgspec.json.encode(tool.input_schema)).validate_python(plain)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_input=False)[:_MOST_PROBLEMS]
+        raise CallRefused(" ".join(map(_sentence, problems))) from None
     return clean
 
 
 def is_complaint(tool: str, code: str | None, message: str) -> bool:
     """Whether an error is the MCP server's complaint about the arguments, made before it asked the engine."""
-    return code in ("invalid_argument", "invalid_arguments", "validation_error")
+    match code:
+        case "invalid_arguments":
+            return message.startswith(f"Invalid arguments for tool '{tool}'")
+        case "invalid_argument":
+            return tool == "simulate" and not message.startswith("API error")
+        case "unknown_tool":  # Up to 1.0.17, any KeyError of a handler.
+            return tool not in _LATE_CHECKS and message == f"Unknown tool: {tool}"
+        case "tool_error" if tool == "get_contract" or tool not in PROFILE_TOOLS | _LATE_CHECKS:
+            return bool(_COMPLAINT.match(message))
+    return False
 
 
-def _drop_nulls(value: Any, schema: Any) -> None:
-    """Follow the schema down. What it does not describe is the user's own data, where null has meaning."""
-    if not isinstance(schema, Mapping):
-        return
-    if isinstance(value, list) and isinstance(items := schema.get("items"), dict) and "properties" in items:
-        for item in value:
-            _drop_nulls(item, items)
-    elif isinstance(value, dict):
-        for name in value.keys() & schema.get("properties", ()):
-            if value[name] is None and name not in schema.get("required", ()):
-                del value[name]
-            else:
-                _drop_nulls(value[name], schema["properties"][name])
+@lru_cache(maxsize=512)
+def _validator(name: str, listed: bytes) -> SchemaValidator:
+    schema = {**from_json(listed), "type": "object"}
+    ours = definition_of(Tool(name=name, input_schema=schema))
+    if ours:
+        schema = ours.arguments.schema
+    # A rule fills in the webhook. A plan may come as the REST payload, which has its variables inside.
+    optional = {"webhook_url", "variables"} if ours and name == "plan_decision" else {"webhook_url"}
+    schema = {**schema, "required": [key for key in schema.get("required") or () if key not in optional]}
+    return SchemaValidator(validator_of(replace(ours.arguments, schema=schema) if ours else schema))
+
+
+def _sentence(problem: ErrorDetails) -> str:
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])[1:]
+    if problem["type"] == "missing":
+        return f"Missing required argument: {place}."
+    if problem["type"] == "dict_type":
+        return f"{place}: should be an object."
+    reason = (
+        problem["msg"].removeprefix("Value error, ").removeprefix("Input ").replace(" after validation", "")
+    )
+    return f"{place}: {reason}." if place else f"{reason.replace('unknown', 'Unknown', 1)}."

@@ -5,59 +5,57 @@ from typing import Any
 
 from mcp.types import Tool, ToolAnnotations
 
-from .._profiles import PROFILE_TOOLS, is_read
-from ._datasets import Dataset
+from .._profiles import is_read
+from ._catalog import DEFINITIONS, definition_of
+from ._datasets import Dataset, hint
+from ._shapes import OPEN_OBJECT, SCALAR, Json, list_of, offered
 
-
-def _object(required: list[str], **properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": required}
-
-
-_NUMBER, _STRING = {"type": "number"}, {"type": "string"}
-_OBJECTIVES = ["maximize_net_value", "maximize_revenue", "minimize_cost", "minimize_risk", "maximize_score"]
-_SCENARIO = _object(
-    ["variables"],
-    variables={
-        "type": "object",
-        "description": 'A range for each name, such as {"revenue": {"low": 1, "high": 2}}.',
-        "additionalProperties": _object(["low", "high"], low=_NUMBER, high=_NUMBER),
-    },
-    objective={"type": "string", "enum": _OBJECTIVES},
-)
-_VARIABLE = _object(
-    ["name", "distribution", "params"],
-    name=_STRING,
-    distribution={"type": "string", "enum": ["triangular"]},
-    params=_object(["low", "mode", "high"], low=_NUMBER, mode=_NUMBER, high=_NUMBER),
-)
-_SIMULATION = _object(
-    ["variables", "objective_function"],
-    variables={"type": "array", "items": _VARIABLE},
-    objective_function={
-        "type": "string",
-        "description": "Arithmetic over the names, such as revenue - cost.",
-    },
-)
-# The engine advertises no properties for plan_decision, and needs its REST payload.
-_PLAN_DECISION = _object(
-    ["mode"],
-    mode={"type": "string", "enum": ["auto", "expert"]},
-    runs={"type": "integer", "description": "How many scenarios to draw, such as 10000."},
-    scenario={**_SCENARIO, "description": "Required in auto mode."},
-    simulation={**_SIMULATION, "description": "Required in expert mode."},
-)
+_PLACES = {name: place for place, name in enumerate(DEFINITIONS)}
+_TYPING = {"type", "anyOf", "allOf", "$ref", "enum", "const"}
+_FLAT = [*SCALAR["anyOf"], OPEN_OBJECT]
+# Providers want a type on every node, so "anything" is spelt out, down to a list of lists.
+_ANYTHING = {"anyOf": [*_FLAT, list_of({"anyOf": [*_FLAT, list_of(SCALAR)]})]}
 
 
 def define(listed: Sequence[Tool], datasets: Sequence[Dataset] = ()) -> list[Tool]:
-    """The tools as a model reads them, in the order in which it gets them, before the rules narrow them."""
-    return [_defined(tool) for tool in listed]
+    """The tools as a model reads them, before the rules narrow them: the seven, then the rest by name."""
+    ordered = sorted(listed, key=lambda tool: (_PLACES.get(tool.name, len(_PLACES)), tool.name))
+    return [_defined(tool, datasets) for tool in ordered]
 
 
-def _defined(tool: Tool) -> Tool:
-    blank_plan = tool.name == "plan_decision" and not tool.input_schema.get("properties")
-    schema = {"properties": {}, **(_PLAN_DECISION if blank_plan else tool.input_schema)}
-    annotations = tool.annotations
-    if tool.name in PROFILE_TOOLS:
+def _defined(tool: Tool, datasets: Sequence[Dataset]) -> Tool:
+    update: Json = {}
+    schema = tool.input_schema
+    if ours := definition_of(tool):
+        schema = offered(ours.arguments)
+        update = {"description": ours.description, "output_schema": offered(ours.returns)}
+        if tool.name == "query_data" and datasets:
+            update["description"] += f" {hint(datasets)}"
+    if tool.name in DEFINITIONS:
         hints = {"read_only_hint": is_read(tool), "idempotent_hint": is_read(tool)}
-        annotations = (annotations or ToolAnnotations()).model_copy(update=hints)
-    return tool.model_copy(update={"input_schema": schema, "annotations": annotations})
+        update["annotations"] = (tool.annotations or ToolAnnotations()).model_copy(update=hints)
+    schema = {"properties": {}, **_portable({"type": "object", **schema})}
+    return tool.model_copy(update={**update, "input_schema": schema})
+
+
+def _portable(schema: Any) -> Any:
+    """A copy that admits the same calls after a framework has rewritten it for a provider."""
+    if not isinstance(schema, dict):
+        return schema
+    node = {"anyOf" if key == "oneOf" and "anyOf" not in schema else key: v for key, v in schema.items()}
+    if not node.keys() & _TYPING:
+        node |= {"type": "object"} if "properties" in node else _ANYTHING
+    if node.get("type") == "array" and "prefixItems" not in node:
+        node.setdefault("items", {})
+    if node.get("type") == "object" and "properties" not in node:
+        node.setdefault("additionalProperties", True)  # Or Pydantic AI closes it for OpenAI.
+    for key, value in node.items():
+        if key in ("properties", "$defs") and isinstance(value, dict):
+            node[key] = {name: _portable(child) for name, child in value.items()}
+        elif key in ("anyOf", "allOf") and isinstance(value, list):
+            node[key] = [_portable(child) for child in value]
+        elif key == "items" or (key == "additionalProperties" and value):
+            node[key] = _portable(value)
+        else:
+            node[key] = offered(value)
+    return node
