@@ -1,6 +1,7 @@
-"""Holds the stub's MCP face to the vendor's server."""
+"""Holds the stub's MCP face to the vendor's server, and its REST face to the vendor's SDK."""
 
 import json
+import subprocess
 
 import httpx2
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from algenta_contract import GATE_BYPASS_TOOLS, PROFILE_TOOLS
 from algenta_stub import StubServer
 from support.script import HOOK, KEY, SAFE
+from support.vendor import CUT_OFF, newer_python
 
 RANGES = {"revenue": {"low": 1, "high": 2}}
 EXECUTE = {"decision_id": "dec_0001", "webhook_url": HOOK}
@@ -47,6 +49,38 @@ CALLS = [
     ("log_decision", {"chosen_action": "restock", "context": None}),
     ("no_such_tool", {}),
 ]
+SCENARIO = {"scenario": {"variables": RANGES}}
+MODELS = [
+    ("PlatformContractResult", "GET /meta/contract", None),
+    ("DatasetListResult", "GET /data?compact=true", None),
+    ("DatasetDetailResult", "GET /data/sales", None),
+    ("QueryResult", "POST /query", {"group_by": ["region"]}),
+    (
+        "QueryBatchResult",
+        "POST /query/batch",
+        {"queries": [{"key": k, "request": {"order": k}} for k in ("asc", "x")]},
+    ),
+    ("DecisionEnvelope", "POST /simulate", SCENARIO),
+    ("DecisionEnvelope", "GET /runs/run_0001", None),
+    ("DecisionPlanResult", "POST /decisions/plan", SCENARIO),
+    ("DecisionLogResult", "POST /decisions", {"chosen_action": "restock"}),
+    ("ExecutionReceiptResult", "POST /decisions/dec_0001/execute", {"webhook_url": HOOK}),
+    ("DecisionLogResult", "PATCH /decisions/dec_0001/outcome", {"actual_outcome": 7}),
+    ("DecisionLogResult", "GET /decisions/dec_0001", None),
+    ("DecisionListResult", "GET /decisions", None),
+    ("ExecutionPolicyResult", "PATCH /execution/policy", {"min_confidence": 0.5}),
+    ("ExecutionPolicyResult", "GET /execution/policy", None),
+]
+# It imports only the SDK's models, so no client exists. The SDK wants a UUID for a run's id.
+VALIDATE = """
+import json, sys, uuid
+from decision_engine import models
+for name, text in json.load(sys.stdin):
+    reply = getattr(models, name).model_validate_json(text.replace("run_0001", str(uuid.uuid4())))
+    if name == "DecisionLogResult":
+        assert reply.model_fields_set == set(type(reply).model_fields), reply
+    print(name)
+"""
 
 
 @pytest.fixture
@@ -87,7 +121,7 @@ def shape(value):
 def form(url, name, arguments, key=KEY):
     result = post(url, "tools/call", {"name": name, "arguments": arguments}, key).json()["result"]
     [block] = result["content"]
-    text = block["text"]
+    text = block["text"].replace('"engine": "algenta-stub",', "")  # The stub's mark on its contract.
     return (
         result["isError"],
         "structuredContent" in result,
@@ -113,6 +147,18 @@ def test_results_and_errors_have_the_same_form(both):
     for name, arguments in CALLS:
         ours, theirs = (form(url, name, arguments) for url in both)
         assert ours == theirs, (name, arguments)
+
+
+def test_rest_replies_fit_the_sdks_models(vendor, stub):
+    vendor("1.0.41")  # Skips if this release cannot be had.
+    with httpx2.Client(base_url=f"{stub.origin}/v1", headers={"x-api-key": KEY}, verify=False) as rest:
+        replies = [(model, rest.request(*route.split(), json=body).text) for model, route, body in MODELS]
+    uvx = ["uvx", "--quiet", "--python", newer_python(), "--exclude-newer", CUT_OFF]
+    command = [*uvx, "--from", "algenta-mcp==1.0.41", "python", "-c", VALIDATE]
+
+    fitted = subprocess.check_output(command, input=json.dumps(replies), text=True)
+
+    assert fitted.split() == [model for model, _ in replies]
 
 
 def test_a_wrong_or_missing_key_is_refused_in_the_same_way(both):

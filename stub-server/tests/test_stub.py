@@ -9,21 +9,10 @@ import httpx2
 import pytest
 
 from algenta_stub import StubServer
+from algenta_stub._cli import main
 from algenta_stub._port import reserved_port
 
 HOOK = {"webhook_url": "https://hooks.example/x"}
-ROWS = [
-    {"shop": "a", "sold": 1},
-    {"shop": "a", "sold": 5},
-    {"shop": "b", "sold": 4},
-    {"shop": "b", "sold": None},
-]
-
-
-@pytest.fixture
-def rest(algenta_stub):
-    with httpx2.Client(base_url=f"{algenta_stub.origin}/v1", verify=False) as client:
-        yield client
 
 
 def expert(formula, runs=20_000):
@@ -39,8 +28,12 @@ def test_auto_mode_subtracts_costs(rest):
     variables = {"revenue": {"low": 0, "high": 100}, "Fixed cost": {"low": 25, "high": 25}}
     run = rest.post("/simulate", json={"scenario": {"variables": variables}}).json()
 
-    assert run["metrics"] == pytest.approx({"expected_value": 25, "probability_of_loss": 0.25}, rel=0.06)
-    assert run["percentiles"] == pytest.approx({"p5": -20, "p95": 70}, abs=1)
+    spread = {"variance": 100**2 / 12, "std_deviation": 100 / 12**0.5}
+    middle = {"expected_value": 25, "median": 25, "probability_of_loss": 0.25}
+    assert run["metrics"] == pytest.approx(middle | spread, rel=0.06)
+    assert run["percentiles"] == pytest.approx(
+        {"p5": -20, "p25": 0, "p50": 25, "p75": 50, "p95": 70}, abs=1.5
+    )
 
 
 def test_expert_mode_works_out_the_formula(rest):
@@ -65,36 +58,6 @@ def test_any_formula_is_worked_out_or_refused(rest):
         200,
         422,
     }
-
-
-@pytest.mark.parametrize(
-    ("more", "values"),
-    [
-        ({}, [6, 4]),
-        ({"aggregation": "avg"}, [4, 3]),
-        ({"aggregation": "count", "order": "asc"}, [1, 2]),
-        ({"aggregation": "min", "limit": 1}, [4]),
-        ({"filter": {"conditions": [{"column": "sold", "op": "lt", "value": 5}]}}, [4, 1]),
-        ({"filter": {"conditions": [{"column": "Shop", "op": "in", "values": ["b"]}]}}, [4]),
-    ],
-)
-def test_queries_aggregate_inline_records(rest, more, values):
-    query = {"sources": [{"records": ROWS}], "group_by": ["shop"], **more}
-
-    assert [row["value"] for row in rest.post("/query", json=query).json()["result"]] == values
-
-
-def test_the_built_in_data_set_adds_up(rest):
-    rows = rest.post("/query", json={"aggregation": "count", "group_by": ["region"]}).json()["result"]
-
-    assert (len(rows), sum(row["value"] for row in rows)) == (4, 1000)
-
-
-@pytest.mark.parametrize(
-    "query", [{"group_by": ["nope"]}, {"sources": [{"url": "x"}]}, {"sources": 3}, {"limit": "x"}, []]
-)
-def test_a_query_that_cannot_be_answered_is_refused(rest, query):
-    assert rest.post("/query", json=query).status_code == 422
 
 
 def test_the_gates_follow_the_policy_in_order_and_each_flag_lifts_its_own(rest, algenta_stub):
@@ -128,8 +91,11 @@ def test_a_delivery_is_recorded_and_not_made(rest, algenta_stub):
     assert [request.tool for request in algenta_stub.requests] == ["log_decision", "execute_decision"]
 
 
-def test_the_command_serves_on_loopback_until_ctrl_c():
+def test_the_command_serves_the_users_data_keys_and_policy_on_loopback_until_ctrl_c(tmp_path):
+    (tmp_path / "a=b.csv").write_text("shop,sold\na,1\na,5\n")
     command = [Path(sys.executable).with_name("algenta-stub"), "--port", "0"]
+    command += ["--dataset", f"shops={tmp_path}/a=b.csv", "--api-key", "one", "--api-key", "two"]
+    command += ["--min-confidence", "0.9", "--risk-floor", "50", "--allow-reexecution"]
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
@@ -139,7 +105,11 @@ def test_the_command_serves_on_loopback_until_ctrl_c():
         try:
             url = process.stdout.readline().split()[-1]
             assert url.startswith("http://127.0.0.1:")
-            assert httpx2.get(url.replace("/mcp", "/v1/meta/contract")).json()["engine"] == "algenta-stub"
+            with httpx2.Client(base_url=url.replace("/mcp", "/v1"), headers={"x-api-key": "two"}) as rest:
+                assert rest.post("/query", json={"dataset_id": "shops"}).json()["result"] == [{"value": 6}]
+                policy = {"min_confidence": 0.9, "risk_floor": 50, "allow_reexecution": True}
+                assert rest.get("/execution/policy").json().items() > policy.items()
+                assert rest.get("/data", headers={"x-api-key": "three"}).status_code == 401
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0
@@ -151,6 +121,43 @@ def test_the_command_names_a_port_that_is_taken():
         done = subprocess.run(command, capture_output=True, text=True)
 
     assert (done.returncode, done.stderr.startswith("Cannot listen")) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--dataset orders.csv", "is not NAME=FILE"),
+        ("--dataset a=missing.csv", "There is no file 'missing.csv'"),
+        ("--dataset a=x.csv --dataset a=y.csv", "the same name"),
+        ("--dataset a/b=x.csv", "cannot be a data set's id"),
+        ("--min-confidence 70", "from 0 to 1"),
+        ("--min-confidence nan", "from 0 to 1"),
+        ("--risk-floor -500", "the largest loss allowed"),
+        ("--api-key=", "must not be empty"),
+    ],
+)
+def test_the_command_names_a_bad_option(arguments, cause, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["algenta-stub", "--port", "0", *arguments.split()])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+
+    assert cause in capsys.readouterr().err
+
+
+def test_duckdb_is_not_imported_until_a_query():
+    code = """if True:
+        import sys, algenta_stub
+        with algenta_stub.StubServer() as stub:
+            for tool in ("list_data", "get_data_schema", "query_data"):
+                stub.engine.handle(tool, {"dataset_id": "sales"}, None)
+                print("duckdb" in sys.modules)
+    """
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+        "False",
+        "False",
+        "True",
+    ]
 
 
 def test_a_stopped_stub_refuses_connections_and_its_port_goes_to_nobody_else(algenta_stub):

@@ -4,17 +4,23 @@ import argparse
 import contextlib
 import threading
 
+from ._engine import Policy
 from ._server import StubServer
 
 
 def main() -> None:
     """Serve until Ctrl-C."""
-    parser = argparse.ArgumentParser(prog="algenta-stub", description="A stand-in for the Algenta engine.")
-    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
-    parser.add_argument("--port", type=int, default=8000, help="default: %(default)s; 0 takes a free port")
-    parser.add_argument("--api-key", help="the key that calls must carry; default: none is needed")
-    parser.add_argument("--seed", type=int, default=0, help="seeds the simulations")
-    stub = StubServer(**vars(parser.parse_args()))
+    parser = _parser()
+    options = vars(parser.parse_args())
+    named = options.pop("dataset")
+    if len(datasets := dict(named)) < len(named):
+        parser.error("Two data sets have the same name.")
+    try:
+        policy = Policy(*map(options.pop, ("min_confidence", "risk_floor")))
+        policy.allow_reexecution = options.pop("allow_reexecution")
+        stub = StubServer(datasets=datasets, policy=policy, **options)
+    except ValueError as error:
+        parser.exit(2, f"{error}\n")
     try:
         stub.start()
     except (OSError, OverflowError) as error:
@@ -24,3 +30,45 @@ def main() -> None:
     with stub, contextlib.suppress(KeyboardInterrupt):
         print(f"The Algenta stub is at {stub.url}", flush=True)
         threading.Event().wait()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="algenta-stub", description="A stand-in for the Algenta engine.")
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="default: %(default)s")
+    add("--port", type=int, default=8000, help="default: %(default)s; 0 takes a free port")
+    add(
+        "--api-key",
+        action="append",
+        help="a key that calls must carry; repeat it for keys with separate records; default: none is needed",
+    )
+    add(
+        "--dataset",
+        action="append",
+        type=_named_file,
+        default=[],
+        metavar="NAME=FILE",
+        help="serve a CSV or Parquet file in place of the built-in 'sales'; can be repeated",
+    )
+    add(
+        "--min-confidence",
+        type=float,
+        default=Policy.min_confidence,
+        help="deny a decision whose confidence is lower; default: %(default)s",
+    )
+    add(
+        "--risk-floor",
+        type=float,
+        default=Policy.risk_floor,
+        help="deny a decision whose risk_p5 is a larger loss; default: %(default)s",
+    )
+    add("--allow-reexecution", action="store_true", help="turn the idempotency gate off")
+    add("--seed", type=int, default=0, help="seeds the simulations")
+    return parser
+
+
+def _named_file(text: str) -> tuple[str, str]:
+    name, _, file = text.partition("=")
+    if not (name and file):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=FILE, such as orders=orders.csv")
+    return name, file

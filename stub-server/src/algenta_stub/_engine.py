@@ -4,34 +4,24 @@ import copy
 import itertools
 import math
 import threading
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
-from ._errors import ApiError, Json, invalid, number
-from ._query import SALES, query
+from ._contract import CONTRACT
+from ._datasets import Datasets, data_schema, list_data, load
+from ._errors import ApiError, Json, invalid
+from ._query import query
+from ._requests import checked, page_of
 from ._simulation import simulate
 
-_NUMBERS = ("expected_value", "confidence", "risk_p5", "risk_p95", "risk_pol")
-_RECORD = (
-    *_NUMBERS,
+_DECISION = (
     *("run_id", "context", "options_considered", "rationale", "request_hash", "result_hash"),
+    *("expected_value", "confidence", "risk_p5", "risk_p95", "risk_pol"),
     *("policy_snapshot_id", "schema_snapshot_id", "manifest_version"),
     *("actual_outcome", "outcome_delta", "outcome_notes", "outcome_recorded_at"),
     *("executed_at", "execution_status", "execution_webhook_url", "execution_response_code"),
 )
-_SALES = {
-    **dict.fromkeys(("dataset_id", "dataset_name", "name"), "sales"),
-    "status": "ready",
-    "source_names": ["sales"],
-    "connection_type": "file",
-    "provider": None,
-    "visibility": "private",
-    "row_count": len(SALES),
-    "column_count": len(SALES[0]),
-    "columns": len(SALES[0]),
-    "registered_at": None,
-    "refreshable": False,
-}
 
 
 @dataclass
@@ -42,6 +32,12 @@ class Policy:
     risk_floor: float = 10_000.0
     require_calibration: bool = False
     allow_reexecution: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_confidence <= 1:
+            raise ValueError(f"min_confidence must be from 0 to 1, not {self.min_confidence}.")
+        if not 0 <= self.risk_floor < math.inf:
+            raise ValueError(f"risk_floor is the largest loss allowed, 0 or more, not {self.risk_floor}.")
 
 
 @dataclass(frozen=True)
@@ -64,89 +60,107 @@ class Delivery:
 
 
 class Engine:
-    """An engine in memory.
+    """An engine in memory. Each key sees only its own runs and decisions; all see the same data sets.
 
     Attributes:
         policy: The gates' thresholds.
-        api_key: The one key that is accepted. With `None`, any key or none is.
+        policies: A key's own thresholds, in place of `policy`. With several keys,
+            `update_execution_policy` writes here, so that it affects no other key.
+        api_key: The key that is accepted, or the first of several. With `None`, any key or none is,
+            and all share their records.
         webhook_status: What every webhook answers. From 300 up, executions end as `failed`.
         calls: Every call that passed the key check, in order.
         deliveries: Every webhook call, in order.
-        decisions: The logged decisions, by id.
+        decisions: The logged decisions of all keys, by id.
     """
 
-    def __init__(self, *, api_key: str | None = None, seed: int = 0) -> None:
-        self.policy = Policy()
-        self.api_key = api_key
+    def __init__(
+        self,
+        *,
+        api_key: str | Sequence[str] | None = None,
+        datasets: Datasets | None = None,
+        policy: Policy | None = None,
+        seed: int = 0,
+    ) -> None:
+        keys = [api_key] if isinstance(api_key, str) else list(dict.fromkeys(api_key or ()))
+        if api_key is not None and not (keys and all(keys)):
+            raise ValueError("An API key must not be empty. To need no key, give none.")
+        self.api_key = keys[0] if keys else None
+        self.policy = replace(policy or Policy())
+        self.policies: dict[str | None, Policy] = {}
         self.webhook_status = 200
         self.calls: list[EngineCall] = []
         self.deliveries: list[Delivery] = []
         self.decisions: dict[str, Json] = {}
+        self._other_orgs: dict[str | None, str] = {key: f"org_stub_{n}" for n, key in enumerate(keys[1:], 2)}
+        self._datasets = load(datasets)
         self._runs: dict[str, Json] = {}
         self._decision_ids = itertools.count(1)
         self._seed = seed
         self._lock = threading.Lock()
+        self._key: str | None = None  # That of the call which holds the lock.
 
     def handle(self, tool: str, arguments: Json, key: str | None) -> Json:
         """Run the operation behind a tool."""
-        if self.api_key is not None and key != self.api_key:
+        if self.api_key is not None and key != self.api_key and key not in self._other_orgs:
             raise ApiError(401, "invalid_api_key", "The API key is not valid.")
         with self._lock:
             self.calls.append(EngineCall(tool, arguments, key))
-            try:
-                result: Json = getattr(self, f"_{tool}")(arguments)
-            except KeyError as missing:
-                raise invalid(f"{missing} is missing or unknown.") from None
-            except (TypeError, AttributeError) as error:
-                raise invalid(f"A value has the wrong type: {error}.") from None
+            self._key = key
+            result: Json = getattr(self, f"_{tool}")(checked(tool, arguments))
             return result
 
+    @property
+    def _org(self) -> str:
+        return self._other_orgs.get(self._key, "org_stub")
+
+    @property
+    def _policy(self) -> Policy:
+        return self.policies.get(self._key, self.policy)
+
+    def _own(self, records: dict[str, Json], record_id: str) -> bool:
+        return record_id in records and records[record_id]["org_id"] == self._org
+
+    def _found(self, records: dict[str, Json], record_id: str, kind: str) -> Json:
+        if not self._own(records, record_id):
+            raise ApiError(404, f"{kind}_not_found", f"There is no {kind} {record_id!r}.")
+        return records[record_id]
+
     def _get_contract(self, _: Json) -> Json:
-        return {"engine": "algenta-stub"}
+        return copy.deepcopy(CONTRACT)
 
     def _list_data(self, request: Json) -> Json:
-        found = [_SALES] if request.get("search", "").lower() in "sales" else []
-        rows, paging = _page(found, request, 200)
-        return {"datasets": rows, "count": len(rows), "matched_total": len(found), **paging, "total": 1}
+        return list_data(request, self._datasets)
 
     def _get_data_schema(self, request: Json) -> Json:
-        dataset = _found({"sales": _SALES}, request["dataset_id"], "dataset")
-        columns = [
-            {"name": name, "role": "dimension" if isinstance(value, str) else "metric"}
-            for name, value in SALES[0].items()
-        ]
-        schema = {"columns": columns, "roles_summary": {}, "formulas": [], "query_hints": []}
-        return {"dataset": dataset, "schema": {"row_count": len(SALES), **schema}}
+        return data_schema(request["dataset_id"], self._datasets)
+
+    def _query_data(self, request: Json) -> Json:
+        return query(request, self._datasets)
 
     def _query_batch(self, request: Json) -> Json:
         results = []
         for item in request["queries"]:
             result = {"key": item["key"], "data": None, "metadata": None, "error": None}
             try:
-                result["data"] = query({**request.get("defaults", {}), **item["request"]})
+                merged = request.get("defaults", {}) | item["request"]
+                result["data"] = self._query_data(checked("query_data", merged))
             except ApiError as error:
                 result |= error.body
             results.append(result)
-        return {"request_id": "req_batch", "results": results}
-
-    def _delete_decision(self, request: Json) -> Json:
-        return {} if self.decisions.pop(request["decision_id"], None) else {"already_absent": True}
-
-    def _query_data(self, request: Json) -> Json:
-        return query(request)
+        return {"request_id": f"req_{len(self.calls):04}", "results": results}
 
     def _simulate(self, request: Json) -> Json:
-        run_id = f"run_{len(self._runs) + 1:04}"
-        self._runs[run_id] = {"run_id": run_id, **simulate(request, self._seed)}
+        run_id, [run] = f"run_{len(self._runs) + 1:04}", simulate([request], self._seed)
+        self._runs[run_id] = {"run_id": run_id, "org_id": self._org, **run}
         return self._runs[run_id]
 
     def _get_run(self, request: Json) -> Json:
-        return _found(self._runs, request["run_id"], "run")
+        return self._found(self._runs, request["run_id"], "run")
 
     def _recommend(self, request: Json) -> Json:
-        runs = [(action["name"], simulate(action["request"], self._seed)) for action in request["actions"]]
-        if len(runs) < 2:
-            raise invalid("Give at least two actions.")
+        names, requests = ([action[part] for action in request["actions"]] for part in ("name", "request"))
+        runs = list(zip(names, simulate(requests, self._seed), strict=True))
         runs.sort(key=lambda run: run[1]["metrics"]["expected_value"], reverse=True)
         return {
             "recommended_action": runs[0][0],
@@ -159,48 +173,57 @@ class Engine:
         }
 
     def _plan_decision(self, request: Json) -> Json:
-        run = simulate(request, self._seed)
-        risk = {**run["percentiles"], "probability_of_loss": run["metrics"]["probability_of_loss"]}
+        [run] = simulate([request], self._seed)
+        risk = {name: run["percentiles"][name] for name in ("p5", "p95")}
+        risk["probability_of_loss"] = run["metrics"]["probability_of_loss"]
         value = {"expected_value": run["metrics"]["expected_value"], "risk": risk}
         verdict = {name: run[name] for name in ("recommended_action", "confidence", "rationale")}
         return {**verdict, **value, "options": [{"name": "proceed", "rank": 1, **value}]}
 
     def _log_decision(self, request: Json) -> Json:
-        numbers = {name: number(request[name], name) for name in _NUMBERS if request.get(name) is not None}
-        if not isinstance(request["chosen_action"], str) or not 0 <= numbers.get("confidence", 0) <= 1:
-            raise invalid("chosen_action must be text, and confidence must be from 0 to 1.")
         decision_id, now = f"dec_{next(self._decision_ids):04}", _now()
-        own = {"id": decision_id, "org_id": "org_stub", "created_at": now, "updated_at": now}
-        self.decisions[decision_id] = {**dict.fromkeys(_RECORD), **request, **own}
-        return self._get_decision({"decision_id": decision_id})
+        own = {"id": decision_id, "org_id": self._org, "created_at": now, "updated_at": now}
+        self.decisions[decision_id] = {**dict.fromkeys(_DECISION), **request, **own}
+        return copy.copy(self.decisions[decision_id])
 
     def _get_decision(self, request: Json) -> Json:
-        return copy.copy(_found(self.decisions, request["decision_id"], "decision"))
+        return copy.copy(self._found(self.decisions, request["decision_id"], "decision"))
+
+    def _delete_decision(self, request: Json) -> Json:
+        if not self._own(self.decisions, request["decision_id"]):
+            return {"already_absent": True}
+        del self.decisions[request["decision_id"]]
+        return {}
 
     def _list_decisions(self, request: Json) -> Json:
-        settled = [d for d in self.decisions.values() if d["outcome_delta"] is not None]
-        chosen = settled if request.get("with_outcome_only") else list(self.decisions.values())
-        page, size = request.get("page", 1), request.get("page_size") or request.get("limit", 20)
-        if page < 1 or size < 1:
-            raise invalid("page and limit start at 1.")
+        found = [d for d in reversed(self.decisions.values()) if d["org_id"] == self._org]
+        if request.get("with_outcome_only"):
+            found = [d for d in found if d["actual_outcome"] is not None]
+        rows, paging = page_of(found, request, 20)
         return {
-            "decisions": [copy.copy(d) for d in chosen[::-1][(page - 1) * size : page * size]],
-            "total": len(chosen),
-            "page": page,
-            "limit": size,
-            "page_size": size,
-            "pages": math.ceil(len(chosen) / size),
+            "decisions": [copy.copy(d) for d in rows],
+            "total": len(found),
+            "page_size": paging["limit"],
+            **paging,
         }
 
     def _record_outcome(self, request: Json) -> Json:
-        decision = _found(self.decisions, request["decision_id"], "decision")
-        actual, expected = number(request["actual_outcome"], "actual_outcome"), decision["expected_value"]
-        delta = None if expected is None else actual - expected
-        decision.update(actual_outcome=actual, outcome_delta=delta, outcome_recorded_at=_now())
+        decision, now = self._found(self.decisions, request["decision_id"], "decision"), _now()
+        actual, expected = request["actual_outcome"], decision["expected_value"]
+        decision.update(
+            actual_outcome=actual,
+            outcome_delta=None if expected is None else actual - expected,
+            outcome_notes=request.get("outcome_notes"),
+            outcome_recorded_at=now,
+            updated_at=now,
+        )
         return copy.copy(decision)
 
     def _execute_decision(self, request: Json) -> Json:
-        decision, url = _found(self.decisions, request["decision_id"], "decision"), request["webhook_url"]
+        decision, url = (
+            self._found(self.decisions, request["decision_id"], "decision"),
+            request["webhook_url"],
+        )
         if not url.startswith(("http://", "https://")):
             raise invalid("webhook_url must be an HTTP URL.")
         self._check_gates(decision, request)
@@ -211,6 +234,7 @@ class Engine:
         decision.update(
             execution_status=status,
             executed_at=now,
+            updated_at=now,
             execution_webhook_url=url,
             execution_response_code=self.webhook_status,
         )
@@ -220,7 +244,7 @@ class Engine:
             "execution_status": status,
             "response_code": self.webhook_status,
             "executed_at": now,
-            "policy_snapshot_id": f"policy_{self.policy.min_confidence:g}_{self.policy.risk_floor:g}",
+            "policy_snapshot_id": f"policy_{self._policy.min_confidence:g}_{self._policy.risk_floor:g}",
             "schema_snapshot_id": "schema_1",
             "manifest_version": "1",
             "payload_summary": {name: decision[name] for name in ("chosen_action", "confidence")},
@@ -228,7 +252,7 @@ class Engine:
         }
 
     def _check_gates(self, decision: Json, request: Json) -> None:
-        policy, confidence, p5 = self.policy, decision["confidence"], decision["risk_p5"]
+        policy, confidence, p5 = self._policy, decision["confidence"], decision["risk_p5"]
         if decision["execution_status"] == "delivered" and not (
             request.get("force") or policy.allow_reexecution
         ):
@@ -243,32 +267,23 @@ class Engine:
             raise _blocked("risk_floor", reason, "override_safety")
 
     def _get_execution_policy(self, _: Json) -> Json:
-        return {**asdict(self.policy), "org_id": "org_stub", "updated_at": _now()}
+        return {**asdict(self._policy), "org_id": self._org, "updated_at": _now()}
 
     def _update_execution_policy(self, request: Json) -> Json:
-        for name in request.keys() & {"min_confidence", "risk_floor"}:
-            number(request[name], name)
-        self.policy = replace(self.policy, **request)
+        try:
+            policy = replace(self._policy, **request)
+        except ValueError as error:
+            raise invalid(str(error)) from None
+        if self._other_orgs or self._key in self.policies:
+            self.policies[self._key] = policy
+        else:
+            self.policy = policy
         return self._get_execution_policy(request)
 
 
 def _blocked(gate: str, reason: str, flag: str) -> ApiError:
     hint = f"Pass {flag}=true to execute it anyway."
     return ApiError(409, f"execution_blocked_{gate}", f"{reason} {hint}", gate=gate, override_hint=hint)
-
-
-def _found(records: dict[str, Json], record_id: str, kind: str) -> Json:
-    if record_id not in records:
-        raise ApiError(404, f"{kind}_not_found", f"There is no {kind} {record_id!r}.")
-    return records[record_id]
-
-
-def _page(rows: list[Json], request: Json, size: int) -> tuple[list[Json], Json]:
-    page, size = request.get("page", 1), request.get("limit", size)
-    if page < 1 or size < 1:
-        raise invalid("page and limit start at 1.")
-    paging = {"total": len(rows), "page": page, "limit": size, "pages": math.ceil(len(rows) / size)}
-    return rows[(page - 1) * size : page * size], paging
 
 
 def _now() -> str:

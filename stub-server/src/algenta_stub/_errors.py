@@ -17,10 +17,3 @@ class ApiError(Exception):
 def invalid(message: str) -> ApiError:
     """The error for a request that does not make sense."""
     return ApiError(422, "validation_error", message)
-
-
-def number(value: Any, name: str) -> float:
-    """The value, if it is a number."""
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise invalid(f"{name} must be a number.")
-    return value

@@ -85,7 +85,7 @@ class Front:
     def _describe(self, http: HttpRequest, body: bytes) -> Request:
         try:
             message = dict(json.loads(body))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             message = {}
         target = f"{http.url.path}?{http.url.query}".removesuffix("?")
         if "jsonrpc" not in message:
@@ -93,6 +93,7 @@ class Front:
             tool = next((route.name for route in routes if route.matches(http.scope)[0] is Match.FULL), None)
             return Request(http.method, tool, message, target, dict(http.headers))
         method = message.get("method", "")
-        call = message.get("params", {}) if method == "tools/call" else {}
+        params = message.get("params")
+        call = params if method == "tools/call" and isinstance(params, dict) else {}
         arguments = call.get("arguments") or {}
         return Request(method, call.get("name"), arguments, target, dict(http.headers), message.get("id"))

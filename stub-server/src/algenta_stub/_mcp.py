@@ -1,9 +1,10 @@
 """The MCP face."""
 
 import json
+import re
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from starlette.concurrency import run_in_threadpool
 
@@ -33,7 +34,10 @@ def mcp_server(engine: Engine, listing: Listing) -> Server[Any]:
 
     async def list_tools(_: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         tools = list(listing.tools.values())
-        start = int(params.cursor) if params and params.cursor else 0
+        cursor = (params and params.cursor) or "0"
+        if not re.fullmatch(r"[0-9]{1,9}", cursor):
+            raise MCPError(types.INVALID_PARAMS, "The cursor is not one that this server gave.")
+        start = int(cursor)
         end = start + (listing.page_size or len(tools))
         return types.ListToolsResult(
             tools=tools[start:end], next_cursor=str(end) if end < len(tools) else None
@@ -50,4 +54,4 @@ def mcp_server(engine: Engine, listing: Listing) -> Server[Any]:
             text, is_error = json.dumps(error.payload, sort_keys=True), True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
 
-    return Server("algenta-stub", version="0.2.0", on_list_tools=list_tools, on_call_tool=call)
+    return Server("algenta-stub", on_list_tools=list_tools, on_call_tool=call)

@@ -17,6 +17,11 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     "object": dict,
     "array": list,
 }
+_QUERY_KEYS = (
+    "decision_path plan_hash schema_revision planner_mode source_set join_path validated "
+    "clarification_required rejection_reason request_id result_type confidence resolved_column "
+    "resolved_role resolved_source row_count result plan"
+)
 
 
 class ToolError(Exception):
@@ -89,10 +94,20 @@ def _scenario(variables: Json, objective: str, runs: int) -> Json:
 
 def _from_rest(tool: str, request: Json, body: Json) -> Json:
     match tool:
+        case "get_contract":  # The one key that the real server lacks, so that a client can tell them apart.
+            return {"engine": "algenta-stub", **body}
+        case "query_data":
+            return _pick(body, _QUERY_KEYS)
+        case "query_batch":
+            items = [
+                item | {"data": item["data"] and _pick(item["data"], _QUERY_KEYS)} for item in body["results"]
+            ]
+            return body | {"results": items}
         case "simulate":
             tails = {"p5_downside": body["percentiles"]["p5"], "p95_upside": body["percentiles"]["p95"]}
             verdict = _pick(body, "recommended_action confidence rationale")
-            return {**verdict, **body["metrics"], **tails, **_pick(body, "scenarios_run run_id")}
+            metrics = _pick(body["metrics"], "expected_value probability_of_loss")
+            return {**verdict, **metrics, **tails, **_pick(body, "scenarios_run run_id")}
         case "recommend":
             ranking = [_pick(action, "rank name expected_value score") for action in body["action_results"]]
             return _pick(body, "recommended_action confidence rationale") | {"ranking": ranking}

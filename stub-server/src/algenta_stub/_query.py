@@ -1,73 +1,52 @@
-"""Aggregation over the built-in data set, or over records sent with the query."""
+"""A query as SQL. Its column names are looked up and its values are bound, so none of its text is SQL."""
 
 import hashlib
 import json
-import operator
-import random
-import statistics
-from collections import defaultdict
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Mapping
 from typing import Any
 
-from ._errors import ApiError, Json, invalid
+from ._datasets import dataset
+from ._errors import Json, invalid
+from ._tables import Kind, Table, from_records
 
-_AGGREGATIONS: dict[str, Callable[[list[Any]], Any]] = {
-    "sum": sum,
-    "avg": statistics.fmean,
-    "count": len,
-    "max": max,
-    "min": min,
-}
-_COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
-_REGIONS, _PRODUCTS = ("North", "South", "East", "West"), ("Espresso", "Filter", "Café crème")
+_ORDERINGS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+_VALUES: dict[Kind, tuple[type, ...]] = {"number": (int, float), "boolean": (bool,), "text": (str,)}
 
 
-def _sales() -> list[Json]:
-    rng = random.Random(0)
-    return [
-        {
-            "order_id": f"o-{index:04}",
-            "region": rng.choice(_REGIONS),
-            "product": rng.choice(_PRODUCTS),
-            "month": f"2026-{rng.randint(1, 12):02}",
-            "units": (units := rng.randint(1, 40)),
-            "revenue": round(units * rng.uniform(8, 14), 2),
-        }
-        for index in range(1000)
-    ]
-
-
-SALES = _sales()
-
-
-def query(request: Json) -> Json:
+def query(request: Json, datasets: Mapping[str, Table]) -> Json:
     """Filter, group and aggregate."""
-    source, rows = _rows(request)
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    filters = request.get("filter", {})
+    started = time.perf_counter()
+    source, table = _source(request, datasets)
+    filters, metric = request.get("filter", {}), request.get("metric", {})
     if "time_filter" in filters:
         raise invalid("The stub has no time_filter. Use a condition on a column.")
-    for condition in filters.get("conditions", ()):
-        column = _column(condition.get("column") or condition.get("dimension_hint"), columns)
-        rows = [row for row in rows if _holds(condition, row.get(column))]
-
     aggregation = request.get("aggregation", "sum")
-    if aggregation not in _AGGREGATIONS:
-        raise invalid(f"aggregation must be one of {', '.join(_AGGREGATIONS)}.")
-    numeric = [c for c in columns if any(isinstance(row.get(c), int | float) for row in rows)]
-    metric = request.get("metric", {})
-    measure = _column(metric.get("hint") or (numeric or columns)[-1], columns)
-    keys = [_column(name, columns) for name in request.get("group_by", ())]
-    groups = defaultdict(list)
-    for row in rows:
-        if row.get(measure) is not None:
-            groups[tuple(row.get(key) for key in keys)].append(row[measure])
-    result = [
-        {**dict(zip(keys, group, strict=True)), "value": round(_AGGREGATIONS[aggregation](values), 6)}
-        for group, values in groups.items()
-    ]
-    result.sort(key=lambda row: row["value"], reverse=request.get("order", "desc") == "desc")
-    result = result[: request.get("limit")]
+    numeric = [name for name, kind in table.columns.items() if kind == "number"]
+    measure = _column(table, metric.get("hint") or (numeric or list(table.columns))[-1])
+    if aggregation != "count" and table.columns[measure] == "text":
+        raise invalid(f"{_not_numbers(table, measure)} Only count can aggregate it.")
+    keys = list(dict.fromkeys(_column(table, name) for name in request.get("group_by", ())))
+    if "value" in keys:
+        raise invalid("The stub cannot group by a column named 'value', which is the name of its result.")
+
+    tests = [_condition(table, condition) for condition in filters.get("conditions", ())]
+    where = " AND ".join([f"{_sql(table, measure)} IS NOT NULL", *(sql for sql, _ in tests)])
+    groups = [_sql(table, key) for key in keys]
+    measured = _sql(table, measure) + ("::INTEGER" if table.columns[measure] == "boolean" else "")
+    rows = table.select(
+        f"""SELECT {", ".join([*groups, f"round({aggregation}({measured}), 6) AS value"])}
+        FROM data WHERE {where} GROUP BY {", ".join(groups) or "()"} HAVING count(*) > 0
+        ORDER BY value {request.get("order", "desc")}, min(rowid) LIMIT ?""",
+        [
+            *(value for _, values in tests for value in values),
+            int(min(request.get("limit", math.inf), table.row_count)),
+        ],
+    )
+    if any(isinstance(value, float) and not math.isfinite(value) for row in rows for value in row):
+        raise invalid(f"The {aggregation} of {measure!r}, or a group's name, is not a finite number.")
+
     plan = [f"{aggregation}({measure})", *(f"group by {key}" for key in keys)]
     digest = hashlib.sha256(json.dumps([source, plan]).encode()).hexdigest()[:16]
     return {
@@ -86,41 +65,73 @@ def query(request: Json) -> Json:
         "resolved_column": measure,
         "resolved_role": metric.get("role", "metric"),
         "resolved_source": source,
-        "row_count": len(result),
-        "result": result,
+        "row_count": len(rows),
+        "result": [dict(zip([*keys, "value"], row, strict=True)) for row in rows],
         "plan": plan,
+        "query_id": f"query_{digest}",
+        "ambiguous": False,
+        "exact_spec": True,
+        "deterministic_scope": "query",
+        "confidence_source": "exact",
+        "latency_ms": round((time.perf_counter() - started) * 1000, 3),
     }
 
 
-def _rows(request: Json) -> tuple[str, list[Json]]:
-    source = (request.get("sources") or [request])[0]
-    if source.get("records"):
-        return source.get("name", "records"), source["records"]
-    if source.keys() & {"records", "csv", "json_str", "url", "source_id"}:
+def _source(request: Json, datasets: Mapping[str, Table]) -> tuple[str, Table]:
+    source, *others = request.get("sources") or [{}]
+    if others or source.keys() & {"csv", "json_str", "url"}:
+        raise invalid("The stub reads one source: a data set by its id, or records. It fetches no URL.")
+    if "records" in source:
+        return source.get("name", "records"), from_records(source["records"])
+    names = [source[field] for field in ("dataset_id", "source_id", "table") if field in source]
+    name, *others = names or ([request["dataset_id"]] if "dataset_id" in request else datasets)
+    if others and not names:
+        raise invalid(f"Give a dataset_id. The stub has {', '.join(map(repr, datasets))}.")
+    return name, dataset(datasets, name)
+
+
+def _column(table: Table, hint: str) -> str:
+    if hint in table.columns:
+        return hint
+    for name in table.columns:
+        if name.strip().casefold() == hint.strip().casefold():
+            return name
+    raise invalid(f"There is no column {hint!r}. The columns are {', '.join(table.columns)}.")
+
+
+def _sql(table: Table, name: str) -> str:
+    return f"c{list(table.columns).index(name)}"
+
+
+def _condition(table: Table, condition: Json) -> tuple[str, list[Any]]:
+    """A condition as SQL, and the values to bind."""
+    name, op = _column(table, condition.get("column") or condition.get("dimension_hint", "")), condition["op"]
+    column, kind = _sql(table, name), table.columns[name]
+    if op in ("is_null", "is_not_null"):
+        return f"{column} {op.replace('_', ' ')}", []
+    values = condition.get("values") if op == "in" else [condition.get("value")]
+    if not values or None in values:
         raise invalid(
-            "The stub reads only a source's records, which must not be empty, or dataset_id 'sales'."
+            f"{op} on {name!r} needs {'values' if op == 'in' else 'a value'}. For null, use is_null."
         )
-    if (name := source.get("dataset_id", "sales")) != "sales":
-        raise ApiError(404, "dataset_not_found", f"There is no data set {name!r}. The stub has 'sales'.")
-    return name, SALES
+    if wrong := [value for value in values if type(value) not in _VALUES[kind]]:
+        holds = _not_numbers(table, name) if kind == "text" else f"Column {name!r} holds {kind}s."
+        raise invalid(f"{holds} It cannot be compared with {wrong[0]!r}.")
+    if op not in _ORDERINGS:
+        return f"{column} IN ({', '.join('?' * len(values))})", values
+    not_dates = rf"SELECT {column} FROM data WHERE NOT regexp_matches({column}, '^\d{{4}}-\d\d') LIMIT 1"
+    if kind == "text" and (found := table.select(not_dates)):
+        raise invalid(
+            f"{op} needs numbers, or dates such as 2026-01-31. Column {name!r} has {found[0][0]!r}."
+        )
+    return f"{column} {_ORDERINGS[op]} ?", values
 
 
-def _column(hint: Any, columns: list[str]) -> str:
-    for column in columns:
-        if column.lower() == str(hint).strip().lower():
-            return column
-    raise invalid(f"There is no column {hint!r}. The columns are {', '.join(columns)}.")
-
-
-def _holds(condition: Json, value: Any) -> bool:
-    match condition["op"]:
-        case "eq":
-            return bool(value == condition["value"])
-        case "in":
-            return value in condition["values"]
-        case "is_null":
-            return value is None
-        case "is_not_null":
-            return value is not None
-        case op:
-            return value is not None and bool(_COMPARISONS[op](value, condition["value"]))
+def _not_numbers(table: Table, name: str) -> str:
+    """Says why a column is text, with the value that is to blame."""
+    column = _sql(table, name)
+    [(value,)] = table.select(
+        f"""SELECT {column} FROM data
+        ORDER BY {column} IS NULL, TRY_CAST({column} AS DOUBLE) IS NOT NULL, rowid LIMIT 1"""
+    )
+    return f"Column {name!r} holds text such as {value!r}, not numbers such as 1234.5."

@@ -64,5 +64,5 @@ async def _arguments(request: Request) -> Json:
             for name, value in request.query_params.items()
         }
         return {**query, **json.loads(await request.body() or "{}"), **request.path_params}
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         raise invalid("The body must be a JSON object, and the query hold numbers or booleans.") from None

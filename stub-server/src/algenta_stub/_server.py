@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 import weakref
+from collections.abc import Sequence
 from contextlib import ExitStack
 from os import PathLike
 from typing import Self
@@ -13,7 +14,8 @@ from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, Streamable
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-from ._engine import Engine, EngineCall
+from ._datasets import Datasets
+from ._engine import Engine, EngineCall, Policy
 from ._faults import Faults, Request
 from ._front import Front
 from ._mcp import Listing, mcp_server
@@ -68,7 +70,11 @@ class StubServer:
     """A stand-in for the Algenta engine. Use it with `with`, or call `start` and `stop`.
 
     Args:
-        api_key: The key that calls must carry. With `None`, none is needed.
+        api_key: The key that calls must carry, or several, each with its own runs and decisions.
+            With `None`, none is needed.
+        datasets: CSV or Parquet files by data set id, served in place of the built-in `sales`.
+            They are read once, here.
+        policy: The gates' thresholds to start with.
         seed: Seeds the simulations.
         host: The address to listen on.
         port: The port. `0` takes a free one that no recent stub had, and keeps it while the stub is stopped.
@@ -86,7 +92,9 @@ class StubServer:
     def __init__(
         self,
         *,
-        api_key: str | None = None,
+        api_key: str | Sequence[str] | None = None,
+        datasets: Datasets | None = None,
+        policy: Policy | None = None,
         seed: int = 0,
         host: str = "127.0.0.1",
         port: int = 0,
@@ -94,7 +102,7 @@ class StubServer:
         stateful: bool = False,
         certificate: str | PathLike[str] | None = None,
     ) -> None:
-        self.engine = Engine(api_key=api_key, seed=seed)
+        self.engine = Engine(api_key=api_key, datasets=datasets, policy=policy, seed=seed)
         self.faults = Faults()
         self.listing = Listing()
         self.requests: list[Request] = []

@@ -1,19 +1,21 @@
 """Seeded Monte Carlo."""
 
 import ast
+import bisect
 import json
 import math
 import operator
 import random
 import re
 import statistics
+import time
 from collections.abc import Callable
-from typing import Any
 
-from ._errors import Json, invalid, number
+from ._errors import Json, invalid
 
 Draws = list[float]
 
+MAX_STEPS = 5_000_000
 _COST = re.compile(r"cost|expense|loss|spend", re.IGNORECASE)
 _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -24,34 +26,65 @@ _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
 }
 
 
-def simulate(request: Json, seed: int) -> Json:
-    """The result for a REST payload. The same payload and seed give the same numbers."""
-    expert = request.get("mode") == "expert"
-    runs, most = int(number(request.get("runs", 10_000), "runs")), 1_000_000 if expert else 100_000
+def simulate(requests: list[Json], seed: int) -> list[Json]:
+    """The results for the REST payloads of one call. The same payload and seed give the same numbers."""
+    if (steps := sum(map(_steps, requests))) > MAX_STEPS:
+        raise invalid(
+            f"The stub simulates at most {MAX_STEPS:,} steps in a call, and this has {steps:,}: runs times "
+            "the number of variables and of the formula's operators. Ask for fewer runs."
+        )
+    return [_simulate(request, seed) for request in requests]
+
+
+def _runs(request: Json) -> int:
+    runs, most = int(request.get("runs", 10_000)), 1_000_000 if request.get("mode") == "expert" else 100_000
     if not 100 <= runs <= most:
         raise invalid(f"runs must be from 100 to {most}.")
+    return runs
+
+
+def _steps(request: Json) -> int:
+    if request.get("mode") != "expert":
+        return _runs(request) * len(request["scenario"]["variables"])
+    operators = re.findall(r"\*\*|[-+*/]", request["simulation"]["objective_function"])
+    return _runs(request) * (len(request["simulation"]["variables"]) + len(operators))
+
+
+def _simulate(request: Json, seed: int) -> Json:
+    mode, runs, started = request.get("mode", "auto"), _runs(request), time.perf_counter()
     rng = random.Random(f"{seed}{json.dumps(request, sort_keys=True)}")
-    draws = _expert(request["simulation"], runs, rng) if expert else _auto(request["scenario"], runs, rng)
-    if not math.isfinite(sum(map(abs, draws))):
-        raise invalid("The outcome is not a finite number.")
+    draws = (
+        _expert(request["simulation"], runs, rng)
+        if mode == "expert"
+        else _auto(request["scenario"], runs, rng)
+    )
+    if not sum(map(abs, draws)) < 1e150:  # The variance must be finite too.
+        raise invalid("The outcome is too large, or not a number.")
     draws.sort()
-    loss = sum(draw < 0 for draw in draws) / runs
+    loss, mean = bisect.bisect_left(draws, 0) / runs, statistics.fmean(draws)
+    deviation = math.dist(draws, [mean] * runs) / math.sqrt(runs)
+    percentiles = {f"p{share}": round(draws[runs * share // 100], 2) for share in (5, 25, 50, 75, 95)}
     return {
+        "status": "completed",
+        "engine_version": "algenta-stub",
         "recommended_action": "proceed" if loss < 0.5 else "reject",
         "confidence": round(1 - loss, 4),
         "rationale": f"{1 - loss:.0%} of {runs} scenarios end without a loss.",
         "metrics": {
-            "expected_value": round(statistics.fmean(draws), 2),
+            "expected_value": round(mean, 2),
             "probability_of_loss": round(loss, 4),
+            "median": percentiles["p50"],
+            "std_deviation": round(deviation, 2),
+            "variance": round(deviation**2, 2),
         },
-        "percentiles": {"p5": round(draws[runs // 20], 2), "p95": round(draws[runs * 19 // 20], 2)},
+        "percentiles": percentiles,
         "scenarios_run": runs,
+        "execution_ms": round((time.perf_counter() - started) * 1000),
+        "metadata": {"mode": mode, "seed": seed, "billing_units": 0, "engine_version": "algenta-stub"},
     }
 
 
 def _auto(scenario: Json, runs: int, rng: random.Random) -> Draws:
-    if not scenario["variables"]:
-        raise invalid("A scenario needs at least one variable.")
     totals = [0.0] * runs
     for name, bounds in scenario["variables"].items():
         sign, (low, high) = -1 if _COST.search(name) else 1, _range(name, bounds)
@@ -64,17 +97,17 @@ def _expert(simulation: Json, runs: int, rng: random.Random) -> Draws:
     for variable in simulation["variables"]:
         name, params = variable["name"], variable["params"]
         low, high = _range(name, params)
-        if not low <= (mode := number(params.get("mode", (low + high) / 2), f"{name}.mode")) <= high:
+        if not low <= (mode := params.get("mode", (low + high) / 2)) <= high:
             raise invalid(f"{name}.mode must lie between low and high.")
         columns[name] = [rng.triangular(low, high, mode) for _ in range(runs)]
     try:
         return _evaluate(ast.parse(simulation["objective_function"].strip(), mode="eval").body, columns, runs)
-    except (SyntaxError, ArithmeticError, ValueError, RecursionError) as error:
+    except (SyntaxError, ArithmeticError, ValueError, RecursionError, MemoryError) as error:
         raise invalid(f"objective_function cannot be worked out: {error}.") from None
 
 
-def _range(name: str, bounds: Any) -> tuple[float, float]:
-    low, high = number(bounds["low"], f"{name}.low"), number(bounds["high"], f"{name}.high")
+def _range(name: str, bounds: Json) -> tuple[float, float]:
+    low, high = bounds["low"], bounds["high"]
     if low > high:
         raise invalid(f"{name}.low must not be above {name}.high.")
     return low, high

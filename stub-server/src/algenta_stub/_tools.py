@@ -11,11 +11,13 @@ _BOOLEAN, _OBJECT = {"type": "boolean"}, {"type": "object"}
 _CLOSED = {"additionalProperties": False}
 
 
-def _object(*required: str, **properties: Any) -> Json:
+def object_of(*required: str, **properties: Any) -> Json:
+    """The schema of an object."""
     return {"type": "object", "properties": properties, **({"required": list(required)} if required else {})}
 
 
-def _array(items: Json) -> Json:
+def array_of(items: Json) -> Json:
+    """The schema of an array."""
     return {"type": "array", "items": items}
 
 
@@ -36,55 +38,57 @@ def _tool(name: str, description: str, schema: Json, *, writes: bool = False) ->
     return Tool(name=name, description=description, input_schema=schema, annotations=hints)
 
 
-_CONDITION = _object(
+_CONDITION = object_of(
     "op",
     **_each(_STRING, "column dimension_hint"),
     op=_choice("eq in gt gte lt lte is_null is_not_null"),
     value={},
-    values=_array({}),
+    values=array_of({}),
 )
-_QUERY = _object(
+_QUERY = object_of(
     dataset_id=_STRING,
-    sources=_array(
-        _object(**_each(_STRING, "name dataset_id source_id table csv json_str url"), records=_array(_OBJECT))
+    sources=array_of(
+        object_of(
+            **_each(_STRING, "name dataset_id source_id table csv json_str url"), records=array_of(_OBJECT)
+        )
     ),
-    metric=_object(
+    metric=object_of(
         "role",
         role=_choice("derived_measure base_measure unit_measure ratio component identifier metric"),
         hint=_STRING,
     ),
     aggregation=_choice("sum avg count max min"),
-    group_by=_array(_STRING),
-    filter=_object(
+    group_by=array_of(_STRING),
+    filter=object_of(
         time_filter=_choice("last_quarter this_quarter last_month this_month last_year this_year"),
-        conditions=_array(_CONDITION),
+        conditions=array_of(_CONDITION),
     ),
     limit=_INTEGER,
     order=_choice("desc asc"),
 )
-_BATCH = _object(
+_BATCH = object_of(
     "queries",
-    defaults=_object(
+    defaults=object_of(
         **{name: _QUERY["properties"][name] for name in ("dataset_id", "filter", "limit", "order")}
     ),
-    queries=_array(_object("key", "request", key=_STRING, request=_OBJECT)) | {"minItems": 1},
+    queries=array_of(object_of("key", "request", key=_STRING, request=_OBJECT)) | {"minItems": 1},
 )
-_SIMULATE = _object(
+_SIMULATE = object_of(
     "variables",
     mode=_choice("auto expert"),
     objective=_choice("maximize_net_value maximize_revenue minimize_cost minimize_risk maximize_score"),
     objective_function=_STRING,
     n_simulations=_INTEGER,
-    variables=_array(_object("name", "low", "high", name=_STRING, **_each(_NUMBER, "low mode high"))),
+    variables=array_of(object_of("name", "low", "high", name=_STRING, **_each(_NUMBER, "low mode high"))),
 )
-_ACTION = _object("name", "variables", name=_STRING, variables=_OBJECT, objective=_STRING)
-_LOG = _object(
+_ACTION = object_of("name", "variables", name=_STRING, variables=_OBJECT, objective=_STRING)
+_LOG = object_of(
     "chosen_action",
     **_each(_STRING, "chosen_action run_id context rationale request_hash result_hash"),
     **_each(_NUMBER, "expected_value confidence risk_p5 risk_p95 risk_pol"),
-    options_considered=_array(_STRING),
+    options_considered=array_of(_STRING),
 )
-_EXECUTE = _object(
+_EXECUTE = object_of(
     "decision_id",
     "webhook_url",
     **_each(_STRING, "decision_id webhook_url"),
@@ -92,50 +96,50 @@ _EXECUTE = _object(
     **_each(_BOOLEAN, "force override_safety"),
     metadata=_OBJECT,
 )
-_OUTCOME = _object(
+_OUTCOME = object_of(
     "decision_id", "actual_outcome", **_each(_STRING, "decision_id outcome_notes"), actual_outcome=_NUMBER
 )
-_POLICY = _object(
+_POLICY = object_of(
     **_each(_NUMBER, "min_confidence risk_floor"), **_each(_BOOLEAN, "require_calibration allow_reexecution")
 )
 
 TOOLS = (
-    _tool("get_contract", "Describe the engine.", _object() | _CLOSED),
+    _tool("get_contract", "Describe the engine.", object_of() | _CLOSED),
     _tool("query_data", "Aggregate a column of a data set, or of inline records.", _QUERY),
     _tool("query_batch", "Run several queries in one call.", _BATCH),
     _tool(
         "list_data",
         "List the data sets. get_data_schema names their columns.",
-        _object(
+        object_of(
             **_each(_INTEGER, "page limit"), **_each(_STRING, "search status source_name"), compact=_BOOLEAN
         ),
     ),
-    _tool("get_data_schema", "Fetch a data set's columns.", _object("dataset_id", dataset_id=_STRING)),
+    _tool("get_data_schema", "Fetch a data set's columns.", object_of("dataset_id", dataset_id=_STRING)),
     _tool("simulate", "Draw scenarios from ranges. Names with 'cost' count against.", _SIMULATE, writes=True),
     _tool(
         "recommend",
         "Rank actions by expected value. Each has variables such as {'revenue': {'low': 1, 'high': 2}}.",
-        _object("actions", actions=_array(_ACTION) | {"minItems": 2}, n_simulations=_INTEGER) | _CLOSED,
+        object_of("actions", actions=array_of(_ACTION) | {"minItems": 2}, n_simulations=_INTEGER) | _CLOSED,
     ),
     _tool("plan_decision", "Summarize a simulation as a plan, and store nothing.", _OBJECT | _CLOSED),
     _tool("log_decision", "Record a decision, and get its decision_id.", _LOG | _CLOSED, writes=True),
     _tool("execute_decision", "Send a logged decision to a webhook.", _EXECUTE | _CLOSED, writes=True),
     _tool(
-        "get_decision", "Fetch one logged decision.", _object("decision_id", decision_id=_STRING) | _CLOSED
+        "get_decision", "Fetch one logged decision.", object_of("decision_id", decision_id=_STRING) | _CLOSED
     ),
     _tool(
         "list_decisions",
         "List logged decisions, newest first.",
-        _object(**_each(_INTEGER, "page limit page_size"), with_outcome_only=_BOOLEAN) | _CLOSED,
+        object_of(**_each(_INTEGER, "page limit page_size"), with_outcome_only=_BOOLEAN) | _CLOSED,
     ),
     _tool(
         "delete_decision",
         "Delete a logged decision.",
-        _object("decision_id", decision_id=_STRING) | _CLOSED,
+        object_of("decision_id", decision_id=_STRING) | _CLOSED,
         writes=True,
     ),
     _tool("record_outcome", "Record how a decision turned out.", _OUTCOME | _CLOSED, writes=True),
-    _tool("get_run", "Fetch one stored simulation.", _object("run_id", run_id=_STRING)),
-    _tool("get_execution_policy", "Fetch the thresholds of the gates.", _object() | _CLOSED),
+    _tool("get_run", "Fetch one stored simulation.", object_of("run_id", run_id=_STRING)),
+    _tool("get_execution_policy", "Fetch the thresholds of the gates.", object_of() | _CLOSED),
     _tool("update_execution_policy", "Change the thresholds of the gates.", _POLICY | _CLOSED, writes=True),
 )
