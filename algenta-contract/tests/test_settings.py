@@ -18,11 +18,25 @@ from algenta_contract.adapter import Policy, resolve_endpoint
         ("HTTPS://Engine.Example", "https://engine.example/mcp"),
         ("http://[::1]:9000//", "http://[::1]:9000/mcp"),
         ("https://engine.example/algenta/", "https://engine.example/algenta/mcp"),
-        ("https://engine.example/algenta/mcp/?a=b#top", "https://engine.example/algenta/mcp?a=b"),
+        ("https://engine.example/algenta/mcp/?a=b#top", "https://engine.example/algenta/mcp/?a=b"),
+        ("https://gw.example/mcp/algenta", "https://gw.example/mcp/algenta"),
+        ("https://mcp/mcp-servers?to=/mcp", "https://mcp/mcp-servers/mcp?to=/mcp"),
     ],
 )
 def test_addresses(given, url):
     assert resolve_endpoint(base_url=given).url == url
+
+
+@pytest.mark.parametrize(
+    ("path", "root"), [("/mcp/?a=b", ""), ("/algenta/mcp", "/algenta"), ("/mcp/algenta/", "/mcp/algenta")]
+)
+def test_the_rest_api_stays_on_a_gateways_route(path, root):
+    assert resolve_endpoint(base_url=f"https://gw.example{path}").rest_url == f"https://gw.example{root}"
+
+
+@pytest.mark.parametrize("path", ["/s3cret", "/mcp/s3cret", "/mcp/s3cret/"])
+def test_a_key_in_the_path_is_not_shown(path):
+    assert "s3cret" not in repr(resolve_endpoint(base_url=f"https://gw.example{path}", api_key="s3cret"))
 
 
 def test_arguments_outrank_the_environment(monkeypatch):
@@ -46,6 +60,8 @@ def test_arguments_outrank_the_environment(monkeypatch):
         ({"headers": {"X-Token: s3cret": ""}}, "header's name"),
         ({"headers": {"X-Count": 3}}, "X-Count"),
         ({"auth": "s3cret"}, "api_key="),
+        ({"max_connections": 0}, "max_connections"),
+        ({"max_connections": "8"}, "whole number"),
         ({"read_timeout": 0}, "above zero"),
         ({"read_timeout": float("inf")}, "finite"),
         ({"headers": lambda ctx: {}}, "dict"),
@@ -86,7 +102,7 @@ def test_any_address_is_resolved_or_refused_and_never_shows_its_secrets():
         except ConfigurationError:
             continue
         resolved += 1
-        assert httpx2.URL(endpoint.url).path.endswith("/mcp")
+        assert "mcp" in httpx2.URL(endpoint.url).path.split("/")
         assert "s3cret" not in repr(endpoint)
     assert resolved > 100
 

@@ -1,4 +1,4 @@
-"""An MCP session with one engine as one caller: the handshake, the cached tool list, and resending."""
+"""One engine as one caller sees it: its session, the cached tool list, and resending."""
 
 import asyncio
 import os
@@ -10,18 +10,20 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import cachetools
-from mcp import ClientSession, types
+from mcp import types
 from mcp.shared.exceptions import MCPError
 from pydantic import TypeAdapter, ValidationError
 
 from .. import _json
 from .._errors import Fault
-from .._profiles import is_read
+from .._profiles import PROFILE_TOOLS, is_read
 from .._replies import EngineError, read_error, text_of
 from .._secrets import Redactor
+from ._dispatcher import exchanges
 from ._endpoint import Endpoint
-from ._faults import RateLimited, of_mcp_error
-from ._http import HttpDispatcher, SessionExpired
+from ._exchange import Exchange
+from ._faults import RateLimited, Refused, of_mcp_error
+from ._session import Session
 from ._timeouts import call_timeout
 
 T = TypeVar("T")
@@ -30,8 +32,7 @@ Tools = tuple[types.Tool, ...]
 TOOL_LIST_SECONDS = 300.0
 _STALE_WAIT_SECONDS = 1.0
 _STALE_SERVES_SECONDS = 10.0
-_MAX_CONNECTIONS = 1024
-_MAX_PAGES = 1000
+_MAX_CALLERS = 1024
 _PAUSES = (0.05, 0.15, 0.45)
 _LONGEST_PAUSE = 2.0
 _LONGEST_PASSING_ERROR = 4096
@@ -51,7 +52,7 @@ class Connection:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._session: ClientSession | None = None
+        self._session: Session | None = None
         self._handshake = asyncio.Lock()
         self._listing: asyncio.Task[Tools] | None = None
         self._tools: Tools | None = None
@@ -81,8 +82,10 @@ class Connection:
     async def server(self) -> ServerFacts:
         """What the server said of itself in the handshake."""
 
-        async def send(session: ClientSession) -> ServerFacts:
-            return ServerFacts(session.server_info, session.server_capabilities, session.instructions)
+        async def send(session: Session) -> ServerFacts:
+            return ServerFacts(
+                session.sdk.server_info, session.sdk.server_capabilities, session.sdk.instructions
+            )
 
         return await self._request(send, repeatable=True, timeout=self._endpoint.connect_timeout)
 
@@ -91,11 +94,9 @@ class Connection:
     ) -> dict[str, Any]:
         """Call a tool, and return its MCP result. `meta` goes into the request's `_meta`."""
 
-        async def send(session: ClientSession) -> dict[str, Any]:
+        async def send(session: Session) -> dict[str, Any]:
             try:
-                envelope = (await session.call_tool(tool.name, arguments, meta=meta)).model_dump(
-                    by_alias=True, mode="json"
-                )
+                envelope = await session.call_tool(tool, arguments, meta)
             except MCPError as refusal:
                 if refusal.code != types.INVALID_PARAMS:
                     raise
@@ -110,33 +111,22 @@ class Connection:
             return envelope
 
         timeout = call_timeout(self._endpoint, tool.name, arguments)
-        return await self._request(send, repeatable=is_read(tool), timeout=timeout)
+        return await self._request(send, repeatable=_is_repeatable(tool), timeout=timeout)
 
     def _expire_tools(self) -> None:
         self._fresh_until = 0.0
 
     async def _fetch_tools(self) -> Tools:
-        async def send(session: ClientSession) -> Tools:
-            tools: list[types.Tool] = []
-            cursors: list[str | None] = [None]
-            while len(cursors) <= _MAX_PAGES:
-                page = await session.list_tools(params=types.PaginatedRequestParams(cursor=cursors[-1]))
-                tools += page.tools
-                if not page.next_cursor:
-                    return _shared(_TOOLS.dump_json(tuple(tools), by_alias=True, exclude_none=True))
-                if page.next_cursor in cursors:
-                    break
-                cursors.append(page.next_cursor)
-            raise Fault(
-                f"{self._endpoint.address} lists its tools in pages that never end.", may_have_acted=False
-            )
+        async def send(session: Session) -> Tools:
+            tools = tuple(await session.list_tools())
+            return _shared(_TOOLS.dump_json(tools, by_alias=True, exclude_none=True))
 
         self._tools = await self._request(send, repeatable=True, timeout=self._endpoint.connect_timeout)
         self._fresh_until = time.monotonic() + TOOL_LIST_SECONDS
         return self._tools
 
     async def _request(
-        self, send: Callable[[ClientSession], Awaitable[T]], *, repeatable: bool, timeout: float
+        self, send: Callable[[Session], Awaitable[T]], *, repeatable: bool, timeout: float
     ) -> T:
         """Try within one deadline. Only what is repeatable, or never reached the engine, is tried again."""
         deadline = time.monotonic() + timeout
@@ -154,46 +144,53 @@ class Connection:
                     raise
             await asyncio.sleep(pause)
 
-    async def _attempt(
-        self, send: Callable[[ClientSession], Awaitable[T]], deadline: float, timeout: float
-    ) -> T:
+    async def _attempt(self, send: Callable[[Session], Awaitable[T]], deadline: float, timeout: float) -> T:
         address, session = self._endpoint.address, None
+        made: list[tuple[str, Exchange]] = []
+        noting = exchanges.set(made)
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
                 session = self._session or await self._open()
                 return await send(session)
         except TimeoutError:
-            message = (
-                f"{address} did not answer within {timeout:g} s. Check the engine's load, or allow more time."
-            )
-            fault = Fault(message, may_have_acted=True)
+            waiting = f"The request to {address} was not sent: the handshake took over {timeout:g} s."
+            fault = made[-1][1].timed_out(timeout) if made else Fault(waiting, may_have_acted=False)
         except MCPError as error:
             if not isinstance(meaning := of_mcp_error(error, address), Fault):
                 raise meaning from None
             fault = meaning
+            self._forget(session)
         except (ValidationError, RuntimeError):  # The SDK's ways of refusing a result.
             fault = Fault(f"{address} sent a reply that is not valid MCP.", may_have_acted=True)
         except Fault as raised:
             fault = raised
-        if session is None:  # The handshake failed, so the request itself never left.
-            fault.may_have_acted = False
-        elif self._session is session and (isinstance(fault, SessionExpired) or _was_refused(fault)):
-            self._session = None
+        finally:
+            exchanges.reset(noting)
+        # Only a tool call acts. There are several if the server answered the first with a question.
+        calls = [exchange.left for method, exchange in made if method == "tools/call"]
+        fault.may_have_acted = len(calls) > 1 or (fault.may_have_acted and any(calls))
+        if isinstance(fault, Refused):
+            self._forget(session)
         raise fault
 
-    async def _open(self) -> ClientSession:
+    def _forget(self, session: Session | None) -> None:
+        """A server that restarted with other settings refuses the old session, in ways that vary."""
+        if self._session is session:
+            self._session = None
+
+    async def _open(self) -> Session:
         async with self._handshake:
             if self._session is None:
-                dispatcher = HttpDispatcher(self._endpoint, self._expire_tools)
-                session = ClientSession(dispatcher=dispatcher, validate_tool_results=False)
-                await session.initialize()
+                session = Session(self._endpoint, self._expire_tools)
+                await session.open()
                 self._session = session
             return self._session
 
 
-def _was_refused(fault: Fault) -> bool:
-    """A server that restarted with other settings refuses the old session, in ways that vary."""
-    return not fault.may_have_acted and fault.retry_after is None
+def _is_repeatable(tool: types.Tool) -> bool:
+    """A tool that changes nothing may still be billed for each call. Such a tool is not marked idempotent."""
+    idempotent = tool.annotations is not None and tool.annotations.idempotent_hint is True
+    return is_read(tool) and (tool.name in PROFILE_TOOLS or idempotent)
 
 
 def _short_error(envelope: dict[str, Any]) -> EngineError | None:
@@ -214,7 +211,7 @@ def _shared(listing: bytes) -> Tools:
 
 
 @cachetools.cached(
-    cachetools.LRUCache(_MAX_CONNECTIONS), key=lambda endpoint: (os.getpid(), endpoint), lock=threading.Lock()
+    cachetools.LRUCache(_MAX_CALLERS), key=lambda endpoint: (os.getpid(), endpoint), lock=threading.Lock()
 )
 def connection_to(endpoint: Endpoint) -> Connection:
     """This process's connection for one address, key and set of headers."""

@@ -45,8 +45,8 @@ class Endpoint:
 
     @cached_property
     def rest_url(self) -> str:
-        """The root of the engine's REST API, which serves MCP under `/mcp`."""
-        return str(httpx2.URL(self.url).copy_with(query=None)).removesuffix("/mcp")
+        """The root of the REST API: the URL without a final `/mcp`. It stays on a gateway's route."""
+        return str(httpx2.URL(self.url).copy_with(query=None)).rstrip("/").removesuffix("/mcp")
 
 
 def resolve_endpoint(
@@ -69,6 +69,10 @@ def resolve_endpoint(
     for name, limit in limits.items():
         if not isinstance(limit, int | float) or not 0 < limit < math.inf:
             raise ConfigurationError(f"{name} must be a finite number above zero, not {limit!r}.")
+    if type(max_connections) is not int or max_connections < 1:
+        raise ConfigurationError(
+            f"max_connections must be a whole number above zero, not {max_connections!r}."
+        )
     if not isinstance(headers, Mapping | None):
         raise ConfigurationError("headers must be a dict of names and values.")
     if auth is not None and not isinstance(auth, httpx2.Auth):
@@ -100,7 +104,7 @@ def resolve_endpoint(
     address = _ENGINE_KEY.sub(REDACTED, f"{url.scheme}://{url.netloc.decode()}{url.path}")
     return Endpoint(
         url=str(url.copy_with(userinfo=b"")),
-        address=address.replace(f"/{key}/", f"/{REDACTED}/") if key else address,
+        address=re.sub(rf"(?<=[^/]/){re.escape(key)}(?=/|$)", REDACTED, address) if key else address,
         key=key or None,
         headers=tuple(sorted(sent.items())),
         secrets=tuple(filter(None, secrets)),
@@ -125,7 +129,8 @@ def _mcp_url(text: str) -> httpx2.URL:
         url = httpx2.URL(text)
         if url.scheme in ("http", "https") and url.host and "%" not in url.host and (url.port or 0) < 65536:
             path, mark, query = url.raw_path.partition(b"?")
-            path = path.rstrip(b"/").removesuffix(b"/mcp") + b"/mcp"
+            if b"mcp" not in path.split(b"/"):
+                path = path.rstrip(b"/") + b"/mcp"
             return url.copy_with(raw_path=path + mark + query, fragment=None)
     except (httpx2.InvalidURL, UnicodeError):
         problem = "is not a valid URL. Check its host and port"

@@ -1,5 +1,7 @@
 """What each way of failing means: whether the engine may have acted, and what to do about it."""
 
+import errno
+import re
 import ssl
 from collections.abc import Iterator
 
@@ -8,95 +10,138 @@ from mcp import types
 from mcp.shared.exceptions import MCPError
 
 from .._errors import AlgentaError, Fault, KeyRefused
+from ._proxies import Proxy, proxy_for
 
 _CHECK_ADDRESS = "Check base_url= or ALGENTA_BASE_URL."
 _REFUSALS = {400, 403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 422, 429, 431}
 _NO_KEY = -32001
 _NOT_CARRIED_OUT = {types.PARSE_ERROR, types.INVALID_REQUEST, types.METHOD_NOT_FOUND}
+_ABOUT_A_KEY = re.compile(r"auth|key|login|credential|token", re.IGNORECASE)
+_OUTDATED = re.compile(r"session|protocol.version", re.IGNORECASE)
+_SCOPE = re.compile(r'(?<![\w-])scope=("[^"]*"|[^\s,]+)')
+_LONGEST_QUOTE = 500
 _STATUS_ADVICE = {
     403: "Access is forbidden. Check the key's rights, and the rules of any proxy in between.",
     404: f"There is no MCP endpoint at that path. {_CHECK_ADDRESS}",
     405: f"There is no MCP endpoint at that path. {_CHECK_ADDRESS}",
-    407: "The proxy wants a login. Put it in HTTP_PROXY or HTTPS_PROXY.",
+    407: "The proxy wants a login. Put it in the proxy's URL.",
     413: "The request is too large. Send less data in one call.",
     421: "The server does not accept this host name. Add it to the server's ALGENTA_MCP_ALLOWED_HOSTS.",
     429: "The rate limit is reached. Wait before the next call.",
 }
 
 
-def of_exception(error: Exception, address: str) -> Fault:
-    """The fault behind an exception of the HTTP client."""
-    causes = list(_causes(error))
-    if isinstance(error, httpx2.ConnectError) and (tls := [c for c in causes if isinstance(c, ssl.SSLError)]):
-        reason = getattr(tls[0], "verify_message", None) or tls[0].reason or "the handshake was cut"
-        return Fault(
-            f"TLS failed with {address}: {reason}. For a private CA, set SSL_CERT_FILE to its certificate. "
-            "For a server without TLS, use http://.",
-            may_have_acted=False,
-            retry_after=0 if isinstance(tls[0], ssl.SSLEOFError) else None,
-        )
-    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-        refused = any(isinstance(cause, ConnectionRefusedError) for cause in causes)
-        reason = "nothing is listening there" if refused else str(error) or "the attempt timed out"
-        message = f"Could not connect to {address}: {reason}. Is the engine running? {_CHECK_ADDRESS}"
-        again = None if isinstance(error, httpx2.ConnectTimeout) else 0
-        return Fault(message, may_have_acted=False, retry_after=again)
-    if isinstance(error, httpx2.ProxyError):
-        message = f"The proxy refused to connect to {address}: {error}. Check HTTPS_PROXY and NO_PROXY."
-        return Fault(message, may_have_acted=False)
-    if isinstance(error, httpx2.TransportError):
-        message = f"The connection to {address} broke before the reply was whole. Check the engine's logs."
-        return Fault(message, may_have_acted=True, retry_after=0)
-    return Fault(f"The request to {address} failed with {type(error).__name__}.", may_have_acted=True)
+class Refused(Fault):
+    """The server turned the request away unread. The next one starts with a new handshake."""
 
-
-def of_status(response: httpx2.Response, address: str) -> AlgentaError:
-    """The fault behind an HTTP status that is not a success."""
-    status = response.status_code
-    if status == 401:
-        return KeyRefused(address)
-    said = f"{address} answered HTTP {status}{' with an HTML page' if _is_html(response) else ''}."
-    if status not in _REFUSALS and not response.is_redirect:
-        advice = "The engine, or a gateway in front of it, is failing. Check their logs."
-        return Fault(f"{said} {advice}", may_have_acted=True, retry_after=0)
-    if response.next_request is not None:
-        target = response.next_request.url
-        return Fault(
-            f"{said} It redirects to {target.scheme}://{target.netloc.decode()}. "
-            "The key does not follow it. If the engine is there, use that as base_url.",
-            may_have_acted=status in (302, 303),
-        )
-    advice = _STATUS_ADVICE.get(status, f"The request was refused. {_CHECK_ADDRESS}")
-    if status != 429:
-        return Fault(f"{said} {advice}", may_have_acted=False)
-    wait = response.headers.get("retry-after", "0")
-    seconds = int(wait) if wait.isdecimal() and len(wait) < 10 else None
-    return RateLimited(
-        f"{said} {advice}" + (f" It asks for {seconds} s." if seconds else ""),
-        may_have_acted=False,
-        retry_after=seconds,
-    )
-
-
-def of_mcp_error(error: MCPError, address: str) -> AlgentaError:
-    """The fault behind a JSON-RPC error."""
-    # MCP clients time out with the same code.
-    if error.code == _NO_KEY and "time" not in error.message.lower():
-        return KeyRefused(address)
-    message = f"{address} gave MCP error {error.code}: {error.message[:500]}"
-    return Fault(message, may_have_acted=error.code not in _NOT_CARRIED_OUT)
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message, may_have_acted=False, retry_after=retry_after)
 
 
 class RateLimited(Fault):
     """The request arrived and was turned away. A write is not sent again, though it was not carried out."""
 
 
+class Rejected(MCPError):
+    """A JSON-RPC error whose HTTP status says that the request was not carried out."""
+
+
+def of_exception(error: Exception, address: str, proxy: Proxy | None) -> Fault:
+    """The fault behind an exception of the HTTP client."""
+    causes = list(_causes(error))
+    if isinstance(error, httpx2.ConnectError) and (tls := [c for c in causes if isinstance(c, ssl.SSLError)]):
+        reason = getattr(tls[0], "verify_message", None) or tls[0].reason or "the handshake was cut"
+        return Fault(
+            f"TLS failed with {address}: {reason}. For a private CA, set SSL_CERT_FILE to its certificate. "
+            f"For a server without TLS, use http://.{by_way_of(proxy)}",
+            may_have_acted=False,
+            retry_after=0 if isinstance(tls[0], ssl.SSLEOFError) else None,
+        )
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+        numbers = {cause.errno for cause in causes if isinstance(cause, OSError)}
+        refused = any(isinstance(cause, ConnectionRefusedError) for cause in causes)
+        reason = "nothing is listening there" if refused else str(error) or "the attempt timed out"
+        if numbers & {errno.EMFILE, errno.ENFILE}:
+            message = (
+                "This process has too many open files to connect. Lower max_connections, or raise ulimit -n."
+            )
+        elif proxy:
+            message = f"Could not connect to the proxy on the way to {address}: {reason}.{by_way_of(proxy)}"
+        else:
+            message = f"Could not connect to {address}: {reason}. Is the engine running? {_CHECK_ADDRESS}"
+        again = None if isinstance(error, httpx2.ConnectTimeout) else 0
+        return Fault(message, may_have_acted=False, retry_after=again)
+    if isinstance(error, httpx2.ProxyError):
+        message = f"The proxy refused to connect to {address}: {str(error).rstrip('.')}.{by_way_of(proxy)}"
+        return Fault(message, may_have_acted=False)
+    if isinstance(error, httpx2.TransportError):
+        advice = by_way_of(proxy) or " Check the engine's logs."
+        message = f"The connection to {address} broke before the reply was whole.{advice}"
+        return Fault(message, may_have_acted=True, retry_after=0)
+    message = f"The request to {address} failed with {type(error).__name__}.{by_way_of(proxy)}"
+    return Fault(message, may_have_acted=True)
+
+
+def by_way_of(proxy: Proxy | None) -> str:
+    """What to add to the error of a request that had a proxy."""
+    if proxy is None:
+        return ""
+    return f" Requests go through the proxy in {proxy.setting}. Check it, or add the host to NO_PROXY."
+
+
+def of_status(response: httpx2.Response, address: str, reason: str) -> AlgentaError:
+    """The fault behind an HTTP status that is not a success. `reason` is its JSON-RPC error, if any."""
+    status, proxy = response.status_code, proxy_for(response.request.url)
+    if status == 401:
+        return KeyRefused(address)
+    said = f"{address} answered HTTP {status}{' with an HTML page' if _is_html(response) else ''}"
+    said += f" ({reason[:_LONGEST_QUOTE]})." if reason else "."
+    if status not in _REFUSALS and not response.is_redirect:
+        advice = by_way_of(proxy) or " The engine, or a gateway in front of it, is failing. Check their logs."
+        return Fault(said + advice, may_have_acted=True, retry_after=0)
+    if response.next_request is not None:
+        target = response.next_request.url
+        return Fault(
+            f"{said} It redirects to {target.scheme}://{target.netloc.decode()}. "
+            f"The key does not follow it. If the engine is there, use that as base_url.{by_way_of(proxy)}",
+            may_have_acted=status in (302, 303),
+        )
+    if scope := _SCOPE.search(response.headers.get("www-authenticate", "")):
+        said += f" It asks for the scope {scope[1][:_LONGEST_QUOTE]}."
+    said += f" {_STATUS_ADVICE.get(status, f'The request was refused. {_CHECK_ADDRESS}')}{by_way_of(proxy)}"
+    if status != 429:
+        return Refused(said)
+    wait = response.headers.get("retry-after", "0")
+    seconds = int(wait) if wait.isdecimal() and len(wait) < 10 else None
+    return RateLimited(
+        said + (f" It asks for {seconds} s." if seconds else ""), may_have_acted=False, retry_after=seconds
+    )
+
+
+def of_mcp_error(error: MCPError, address: str) -> AlgentaError:
+    """The fault behind a JSON-RPC error."""
+    outdated = error.code == types.UNSUPPORTED_PROTOCOL_VERSION or _OUTDATED.search(error.message)
+    # Timeouts and lost sessions have the same code.
+    if error.code == _NO_KEY and _ABOUT_A_KEY.search(error.message) and not outdated:
+        return KeyRefused(address)
+    message = f"{address} gave MCP error {error.code}: {error.message[:_LONGEST_QUOTE]}"
+    match error.code, error.data:
+        case types.UNSUPPORTED_PROTOCOL_VERSION, {"supported": list(versions)}:
+            message += f" (it speaks {', '.join(map(str, versions))[:_LONGEST_QUOTE]})"
+    if isinstance(error, Rejected):
+        return Refused(message, retry_after=0 if outdated else None)
+    # Within a reply that began well, a session may have ended while the tool ran.
+    acted = bool(outdated) or error.code not in _NOT_CARRIED_OUT
+    return Fault(message, may_have_acted=acted, retry_after=0 if outdated else None)
+
+
 def unreadable(response: httpx2.Response, address: str) -> Fault:
     """The fault of a success that holds no answer to the request."""
+    advice = by_way_of(proxy_for(response.request.url)) or f" {_CHECK_ADDRESS}"
     if _is_html(response):
-        message = f"{address} answered with an HTML page, as a proxy or a login page would. {_CHECK_ADDRESS}"
+        message = f"{address} answered with an HTML page, as a proxy or a login page would.{advice}"
         return Fault(message, may_have_acted=True)
-    message = f"{address} sent a reply that is cut short, or is not MCP. {_CHECK_ADDRESS}"
+    message = f"{address} sent a reply that is cut short, or is not MCP.{advice}"
     return Fault(message, may_have_acted=True, retry_after=0)
 
 

@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import Future
 from contextvars import Context, ContextVar
 from typing import Any, TypeVar
 
@@ -30,12 +31,27 @@ def _loop() -> asyncio.AbstractEventLoop:
     if (loop := started_loop()) is None:
         with _lock:
             if (loop := started_loop()) is None:
-                loop = asyncio.new_event_loop()
-                threading.Thread(
-                    target=Context().run, args=[loop.run_forever], name="algenta-io", daemon=True
-                ).start()
-                _loops[os.getpid()] = loop
+                loop = _loops[os.getpid()] = _start()
     return loop
+
+
+def _start() -> asyncio.AbstractEventLoop:
+    started: Future[asyncio.AbstractEventLoop] = Future()
+
+    def serve() -> None:
+        try:
+            loop = asyncio.new_event_loop()  # Made here, because gevent ties a selector to its thread.
+        except Exception as error:
+            return started.set_exception(error)
+        loop.call_soon(started.set_result, loop)
+        return loop.run_forever()
+
+    # gevent turns a Thread into a greenlet, and asyncio would take our loop for the caller's own.
+    if (gevent := sys.modules.get("gevent.monkey")) and gevent.is_module_patched("threading"):
+        gevent.get_original("_thread", "start_new_thread")(Context().run, (serve,))
+    else:
+        threading.Thread(target=Context().run, args=[serve], name="algenta-io", daemon=True).start()
+    return _result(started)
 
 
 async def run_async(work: Coroutine[Any, Any, T]) -> T:
@@ -47,16 +63,21 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     """Block until work on the shared loop is done, or Ctrl-C is pressed."""
     future = asyncio.run_coroutine_threadsafe(work, _loop())
     try:
-        while True:
-            try:
-                return future.result(_INTERRUPT_POLL_SECONDS)
-            except TimeoutError:
-                if future.done():
-                    return future.result()
-                if _owner_is_interrupted():
-                    raise KeyboardInterrupt from None
+        return _result(future)
     finally:
         future.cancel()
+
+
+def _result(future: Future[T]) -> T:
+    """Wait in short spells. Under gevent, an endless wait for another thread also counts as a deadlock."""
+    while True:
+        try:
+            return future.result(_INTERRUPT_POLL_SECONDS)
+        except TimeoutError:
+            if future.done():
+                return future.result()
+            if _owner_is_interrupted():
+                raise KeyboardInterrupt from None
 
 
 def interrupt_with_this_thread() -> None:
