@@ -68,9 +68,12 @@ assert worked and (not child or os.waitpid(child, 0)[1] == 0)
 def test_under_gevent_a_call_works_and_leaves_asyncio_usable(adapter, stub):
     code = """
 import asyncio, gevent
+from algenta_contract.transport import run
 for _ in range(2):
     assert gevent.spawn(driver.run, simulate()).get().signals == ["ok"]
     asyncio.run(asyncio.sleep(0))
+greenlets = [gevent.spawn(run, asyncio.to_thread(int, n)) for n in range(500)]
+assert [greenlet.get() for greenlet in greenlets] == list(range(500))
 """
     with python(adapter, stub, code, first="from gevent import monkey; monkey.patch_all()") as process:
         errors = complaints(process)

@@ -5,79 +5,140 @@ A pooled connection belongs to one loop. Giving the pool a loop of its own lets 
 """
 
 import asyncio
+import operator
 import os
 import sys
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager, suppress
 from contextvars import Context, ContextVar
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 _INTERRUPT_POLL_SECONDS = 0.1
 _owner: ContextVar[int | None] = ContextVar("algenta_owner_thread", default=None)
-_lock = threading.Lock()
 # By process id: a forked child starts its own, and must not finalize its parent's.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
+_locks: dict[int, AbstractContextManager[Any]] = {}
 
 
-def started_loop() -> asyncio.AbstractEventLoop | None:
+def _started_loop() -> asyncio.AbstractEventLoop | None:
     """This process's loop, if any request has needed it."""
     return _loops.get(os.getpid())
 
 
 def _loop() -> asyncio.AbstractEventLoop:
-    if (loop := started_loop()) is None:
-        with _lock:
-            if (loop := started_loop()) is None:
+    if (loop := _started_loop()) is None:
+        with _locks.setdefault(os.getpid(), threading.Lock()):  # Not made on import: gevent may come later.
+            if (loop := _started_loop()) is None:
                 loop = _loops[os.getpid()] = _start()
     return loop
 
 
 def _start() -> asyncio.AbstractEventLoop:
-    started: Future[asyncio.AbstractEventLoop] = Future()
+    started = _Signal()
+    made: list[asyncio.AbstractEventLoop | Exception] = []
 
     def serve() -> None:
         try:
-            loop = asyncio.new_event_loop()  # Made here, because gevent ties a selector to its thread.
+            made.append(
+                loop := asyncio.new_event_loop()
+            )  # Here, because gevent ties a selector to its thread.
         except Exception as error:
-            return started.set_exception(error)
-        loop.call_soon(started.set_result, loop)
+            made.append(error)
+            return started.set()
+        loop.call_soon(started.set)
         return loop.run_forever()
 
     # gevent turns a Thread into a greenlet, and asyncio would take our loop for the caller's own.
-    if (gevent := sys.modules.get("gevent.monkey")) and gevent.is_module_patched("threading"):
-        gevent.get_original("_thread", "start_new_thread")(Context().run, (serve,))
+    if gevent := _gevent():
+        gevent.monkey.get_original("_thread", "start_new_thread")(Context().run, (serve,))
     else:
         threading.Thread(target=Context().run, args=[serve], name="algenta-io", daemon=True).start()
-    return _result(started)
+    started.wait()
+    if isinstance(made[0], Exception):
+        raise made[0]
+    return made[0]
+
+
+def _gevent() -> Any:
+    """The gevent package, if it has replaced threads and their locks."""
+    monkey = sys.modules.get("gevent.monkey")
+    return sys.modules["gevent"] if monkey and monkey.is_module_patched("threading") else None
+
+
+class _Signal:
+    """One thread waits until another sets it. A `Future` will not do: gevent's locks hang between threads."""
+
+    def __init__(self) -> None:
+        self._pending = threading.Lock()
+        self._pending.acquire()
+        gevent = _gevent()
+        self._in_own_thread = gevent.get_hub().loop.run_callback_threadsafe if gevent else operator.call
+
+    def set(self) -> None:
+        self._in_own_thread(self._pending.release)
+
+    def is_set_within(self, seconds: float) -> bool:
+        return self._pending.acquire(timeout=seconds)
+
+    def wait(self) -> None:
+        while not self.is_set_within(_INTERRUPT_POLL_SECONDS):
+            if _owner_is_interrupted():
+                raise KeyboardInterrupt
+
+
+class _Job(Generic[T]):
+    """Work that runs on the shared loop, in a copy of its caller's context."""
+
+    def __init__(self, work: Coroutine[Any, Any, T], on_done: Callable[[], None]) -> None:
+        self._loop = _loop()
+        self._loop.call_soon_threadsafe(self._begin, work, on_done)
+
+    def _begin(self, work: Coroutine[Any, Any, T], on_done: Callable[[], None]) -> None:
+        self.task = self._loop.create_task(work)
+        self.task.add_done_callback(lambda task: (task.cancelled() or task.exception(), on_done()))
+
+    def cancel(self) -> None:
+        self._loop.call_soon_threadsafe(lambda: self.task.cancel())
 
 
 async def run_async(work: Coroutine[Any, Any, T]) -> T:
     """Await work on the shared loop. Cancelling the caller cancels the work."""
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _loop()))
+    caller, done = asyncio.get_running_loop(), asyncio.Event()
+
+    def wake() -> None:
+        with suppress(RuntimeError):  # The caller has left, and closed its loop.
+            caller.call_soon_threadsafe(done.set)
+
+    job = _Job(work, wake)
+    try:
+        await done.wait()
+    except asyncio.CancelledError:
+        job.cancel()
+        raise
+    return job.task.result()
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Block until work on the shared loop is done, or Ctrl-C is pressed."""
-    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    done = _Signal()
+    job = _Job(work, done.set)
     try:
-        return _result(future)
-    finally:
-        future.cancel()
+        done.wait()
+    except BaseException:
+        job.cancel()
+        raise
+    return job.task.result()
 
 
-def _result(future: Future[T]) -> T:
-    """Wait in short spells. Under gevent, an endless wait for another thread also counts as a deadlock."""
-    while True:
-        try:
-            return future.result(_INTERRUPT_POLL_SECONDS)
-        except TimeoutError:
-            if future.done():
-                return future.result()
-            if _owner_is_interrupted():
-                raise KeyboardInterrupt from None
+def tidy_up(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Give work a second on the shared loop, but do not start the loop for it."""
+    if (loop := _started_loop()) and loop.is_running():
+        done = _Signal()
+        _Job(work(), done.set)
+        done.is_set_within(1)
 
 
 def interrupt_with_this_thread() -> None:

@@ -4,16 +4,15 @@ import asyncio
 import atexit
 import os
 import ssl
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from functools import cache, lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any
 
 import httpx2
 
 from .._errors import ConfigurationError
-from ._loop import started_loop
+from ._loop import tidy_up
 from ._proxies import Proxy, proxy_for
 
 NEW_SOCKET = "algenta.new_socket"
@@ -143,19 +142,12 @@ async def _finish() -> None:
     await _close_idle()
 
 
-def _tidy_up(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Give work a second on the shared loop, but do not start the loop for it."""
-    if (loop := started_loop()) and loop.is_running():
-        with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(work(), loop).result(timeout=1)
-
-
 def close_idle_connections() -> None:
     """Close the sockets that no call is using. The next call opens a new one."""
-    _tidy_up(_close_idle)
+    tidy_up(_close_idle)
 
 
 @cache
 def _shut_down_at_exit() -> None:
     """Not done on import, because Temporal's sandbox imports a module anew for each workflow."""
-    atexit.register(_tidy_up, _finish)
+    atexit.register(tidy_up, _finish)
