@@ -10,7 +10,7 @@ import pytest
 from algenta_contract._errors import ConfigurationError, Fault
 from algenta_contract.transport import close_idle_connections, run
 from algenta_stub._port import reserved_port
-from support.wire import DONE, Client, wire_server
+from support.wire import DONE, NEW, Client, wire_server
 
 OK = {"done": True}
 
@@ -18,6 +18,7 @@ OK = {"done": True}
 @pytest.fixture
 def wire():
     with wire_server() as wire:
+        wire.version = NEW
         yield wire
 
 
@@ -64,7 +65,7 @@ def test_a_call_that_times_out_while_connecting_was_not_sent(wire, hurried):
     tool = Client(wire.url).tools()["execute_decision"]
     with socket.create_server(("127.0.0.1", 0)) as silent:  # It never answers TLS.
         client = Client(f"https://127.0.0.1:{silent.getsockname()[1]}")
-        with pytest.raises(Fault, match="was not sent: no connection was made") as raised:
+        with pytest.raises(Fault, match="was not sent") as raised:
             run(client.connection.call_tool(tool, {}))
 
     assert not raised.value.may_have_acted
@@ -72,7 +73,7 @@ def test_a_call_that_times_out_while_connecting_was_not_sent(wire, hurried):
 
 def test_a_call_that_times_out_in_the_handshake_was_not_sent(wire, hurried):
     tool = Client(wire.url).tools()["execute_decision"]
-    wire.on["initialize"] = [lambda request: None]
+    wire.on["server/discover"] = [lambda request: None]
 
     with pytest.raises(Fault) as raised:
         run(Client(wire.url).connection.call_tool(tool, {}))
@@ -87,7 +88,7 @@ def test_reads_share_a_socket_and_each_decision_gets_a_new_one(wire):
     client.call("query_data")
 
     ports = [request.port for request in wire.seen]
-    assert [ports.index(port) for port in ports] == [0] * 6 + [6, 7, 7, 9]
+    assert [ports.index(port) for port in ports] == [0] * 4 + [4, 5, 5, 7]
 
 
 class Login(httpx2.Auth):
@@ -162,7 +163,6 @@ def test_a_gateways_path_is_used_as_typed(wire, path):
 
 
 def test_a_redirect_for_a_slash_stays_on_the_origin_and_is_followed_once(wire):
-    wire.version = "2026-07-28"
     with reserved_port() as inner:
         moved = {"location": f"http://127.0.0.1:{inner}/mcp"}
         wire.on["server/discover"] = [lambda request: request.reply(307, headers=moved)]

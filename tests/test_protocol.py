@@ -125,6 +125,40 @@ def test_a_servers_request_is_answered_even_when_every_connection_is_taken(wire,
     assert (reply.headers["mcp-session-id"], reply.headers["mcp-protocol-version"]) == ("session-1", OLD)
 
 
+def test_a_ping_on_the_sessions_own_stream_is_answered_and_the_stream_closes_when_idle(wire, monkeypatch):
+    monkeypatch.setattr("algenta_contract.transport._listener._OPENING_SECONDS", 60)
+    monkeypatch.setattr("algenta_contract.transport._listener.IDLE_SECONDS", 0)
+    streams, answered, closed = queue.Queue(), threading.Event(), threading.Event()
+
+    def listen(request):
+        request.stream()
+        streams.put(request)
+        request.rfile.read(1)
+        closed.set()
+
+    def ask_first(request):
+        streams.get(timeout=60).emit({"jsonrpc": "2.0", "id": "p", "method": "ping"})
+        assert answered.wait(60)
+        request.result(DONE)
+
+    wire.on = {"listen": [listen], "tools/call": [ask_first]}
+    wire.on["answer"] = [lambda request: (request.reply(202), answered.set())]
+
+    assert Client(wire.url, max_connections=50).call("execute_decision") == OK
+    assert wire.of("answer")[0].message == {"jsonrpc": "2.0", "id": "p", "result": {}}
+    assert closed.wait(60)
+
+
+@pytest.mark.parametrize("answer", ["405", "silence", "stream"])
+def test_a_warm_call_does_not_ask_for_the_sessions_stream_again(wire, monkeypatch, answer):
+    monkeypatch.setattr("algenta_contract.transport._listener._OPENING_SECONDS", 0.2)
+    replies = {"silence": [lambda r: None], "stream": [lambda r: (r.stream(), r.rfile.read(1))], "405": []}
+    wire.on["listen"], client = replies[answer], Client(wire.url)
+
+    assert [client.call("query_data") for _ in range(3)] == [OK] * 3
+    assert len(wire.of("listen")) <= 1
+
+
 def test_a_question_in_the_new_version_is_declined_and_the_call_goes_on(wire):
     form = {"message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}}
     question = {"sure": {"method": "elicitation/create", "params": form}}

@@ -35,7 +35,7 @@ class Client:
 
 
 class Request(BaseHTTPRequestHandler):
-    """A request, and the ways to answer it. `kind` is its JSON-RPC method, or "GET", or "answer"."""
+    """A request and the ways to answer it. `kind` is its JSON-RPC method, "answer", "listen" or "GET"."""
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -44,6 +44,8 @@ class Request(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.message = json.loads(body or "{}")
         self.kind = self.message.get("method", "answer" if body else "GET")
+        if self.kind == "GET" and self.path.endswith("/mcp") and "last-event-id" not in self.headers:
+            self.kind = "listen"
         with contextlib.suppress(ConnectionError):
             self.wire.serve(self)
 
@@ -147,7 +149,7 @@ class Wire:
         elif kind in ("tools/list", "tools/call"):
             request.result({"tools": self.tools} if kind == "tools/list" else DONE)
         else:
-            request.reply(405 if kind == "GET" else 202)
+            request.reply(405 if kind in ("GET", "listen") else 202)
 
 
 @contextlib.contextmanager

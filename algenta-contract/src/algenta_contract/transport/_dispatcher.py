@@ -1,12 +1,12 @@
 """Streamable HTTP, as a dispatcher for the MCP SDK's `ClientSession`.
 
-Each request is one POST that its own caller awaits. There is no reader task, so a fault has nothing
+Each request is one POST that its own caller awaits. No task reads for several, so a fault has nothing
 to end but its own request.
 """
 
 import asyncio
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -35,6 +35,7 @@ from .._secrets import Redactor, secrets_in
 from . import _faults
 from ._endpoint import DEFAULT_MAX_REPLY_BYTES, Endpoint
 from ._exchange import Exchange, QuietURL, differ_by_a_slash
+from ._listener import Listener
 from ._reader import Reader, error_in
 from ._results import tolerated
 
@@ -68,6 +69,7 @@ class HttpDispatcher:
         self._url: httpx2.URL = QuietURL(endpoint.url, endpoint.address)
         self._headers = {**_HEADERS, **dict(endpoint.headers)}
         self._ids = itertools.count(1)
+        self._listener = Listener(endpoint.max_connections)
 
     async def run(
         self,
@@ -95,15 +97,22 @@ class HttpDispatcher:
         """Send a request once, and return its result."""
         headers = {**self._headers, **(opts or {}).get("headers", {})}
         sent: Json = {"id": next(self._ids), "method": method, "params": params or {}}
+        timeout = (opts or {}).get("timeout")
+        if method != "tools/call" or _SESSION not in headers:
+            return await self._ask(sent, headers, timeout)
+        async with self._listener.during_call(partial(self._listen, headers)):
+            return await self._ask(sent, headers, timeout)
+
+    async def _ask(self, sent: Json, headers: dict[str, str], timeout: float | None) -> Json:
+        method = sent["method"]
         is_call, limit = method == "tools/call", self._endpoint.max_reply_bytes
         reader = Reader(limit if is_call else max(limit, DEFAULT_MAX_REPLY_BYTES), self._endpoint.address)
         exchange = self._post(sent, headers)
-        # The SDK times only its probe of the version, which must leave time for the older handshake.
-        timeout = (opts or {}).get("timeout")
         try:
             result = await exchange.run(
                 partial(self._read, sent, headers, reader),
                 new_socket=is_call and sent["params"]["name"] in (LOG_DECISION, EXECUTE_DECISION),
+                # The SDK times only its probe of the version, which must leave time for the older handshake.
                 longest_silence=timeout and min(timeout, self._endpoint.connect_timeout / 2),
             )
         except Fault as fault:
@@ -138,6 +147,19 @@ class HttpDispatcher:
             fruitless = fruitless + 1 if reader.last_event == last else 0
         raise cut
 
+    async def _listen(self, headers: Mapping[str, str], opened: Callable[[], None]) -> None:
+        async def read(response: httpx2.Response) -> None:
+            await self._check(response)
+            opened()
+            reader = Reader(DEFAULT_MAX_REPLY_BYTES, self._endpoint.address)
+            async with aclosing(reader.messages(response)) as messages:
+                async for message in messages:
+                    match message:
+                        case {"method": str()}:
+                            await self._receive(message, headers, response)
+
+        await Exchange(self._endpoint, self._url, headers).run(read, queue=False)
+
     async def _accept(self, response: httpx2.Response) -> None:
         await self._check(response)
         await error_in(response)  # A socket serves again only once its reply has been read.
@@ -167,7 +189,7 @@ class HttpDispatcher:
                 is_ours = message.get("id") in (sent["id"], str(sent["id"]))
                 match message:
                     case {"method": str()}:
-                        await self._receive(self._redactor(response).data(message), headers)
+                        await self._receive(message, headers, response)
                     case {"result": dict(result)} if is_ours:
                         # Only the request shows what `auth=` added. Other secrets are redacted further up.
                         return dict(self._redactor(response).data(result)) if self._endpoint.auth else result
@@ -178,10 +200,10 @@ class HttpDispatcher:
                         raise MCPError(code, self._redactor(response).message(text), error.get("data"))
         raise _faults.unreadable(response, self._endpoint.address)
 
-    async def _receive(self, message: Json, headers: Mapping[str, str]) -> None:
+    async def _receive(self, message: Json, headers: Mapping[str, str], response: httpx2.Response) -> None:
         """Pass the server's own message to the session, which answers a ping and declines other requests."""
         method, params = message["method"], message.get("params")
-        params = params if isinstance(params, dict) else None
+        params = self._redactor(response).data(params) if isinstance(params, dict) else None
         context = cast("DispatchContext[Any]", _Incoming(message.get("id")))
         if context.request_id is None:
             if not run_notify_intercept(self._intercept, method, params):

@@ -98,7 +98,10 @@ class _Job(Generic[T]):
 
     def _begin(self, work: Coroutine[Any, Any, T], on_done: Callable[[], None]) -> None:
         self.task = self._loop.create_task(work)
-        self.task.add_done_callback(lambda task: (task.cancelled() or task.exception(), on_done()))
+        self.task.add_done_callback(
+            lambda task: task.cancelled() or task.exception()
+        )  # Its caller may be gone.
+        self.task.add_done_callback(lambda task: on_done())
 
     def cancel(self) -> None:
         self._loop.call_soon_threadsafe(lambda: self.task.cancel())

@@ -18,9 +18,9 @@ from ._proxies import Proxy, proxy_for
 NEW_SOCKET = "algenta.new_socket"
 """The request extension that rules out a used socket, which the server could be closing at that moment."""
 
-_IDLE_SECONDS = 4.0  # Under uvicorn's 5 s.
+IDLE_SECONDS = 4.0  # Under uvicorn's 5 s.
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
-_ONE_SOCKET = httpx2.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=_IDLE_SECONDS)
+_ONE_SOCKET = httpx2.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=IDLE_SECONDS)
 
 
 @lru_cache(maxsize=4)
@@ -92,7 +92,7 @@ class _Pool:
         return lane
 
     def give_back(self, lane: _Lane) -> None:
-        self.idle[lane] = self.loop.call_later(_IDLE_SECONDS, self.close, lane)
+        self.idle[lane] = self.loop.call_later(IDLE_SECONDS, self.close, lane)
 
     def close(self, lane: _Lane) -> None:
         self.idle.pop(lane).cancel()
