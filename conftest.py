@@ -1,6 +1,7 @@
 """Keeps every test on loopback and away from the developer's own settings."""
 
 import os
+import sys
 
 import pytest
 
@@ -18,6 +19,15 @@ def clean_environment(monkeypatch):
         if name.startswith(("ALGENTA_", "DE_API", "OPENAI_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+
+
+@pytest.fixture(autouse=True)
+def fresh_process(monkeypatch):
+    """The vendor's server has one address for all tests, and few tests can wait 15 s for a lookup."""
+    if "algenta_contract.adapter" in sys.modules:
+        sys.modules["algenta_contract.ledger._memory"].MEMORY.clear()
+        monkeypatch.setattr("algenta_contract._catalog._known", {})
+        monkeypatch.setattr("algenta_contract.ledger._settling.PAUSES", (0, 0.01))
 
 
 def pytest_addoption(parser):

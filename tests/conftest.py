@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import pytest
 from pydantic_ai import models
 
+from algenta_contract import Guardrails
 from algenta_stub import StubServer
 from algenta_stub._port import reserved_port
 from support import haystack_driver, pydantic_driver
-from support.script import KEY
+from support.script import HOOK, KEY, LOOSE
 from support.vendor import Unavailable, vendor_server
 
 models.ALLOW_MODEL_REQUESTS = False
@@ -57,8 +58,8 @@ def adapter(request):
 
 @pytest.fixture
 def connect(adapter, server):
-    """Each adapter on each server."""
-    return functools.partial(adapter, base_url=server.url, api_key=KEY, profile="execute")
+    """Each adapter on each server, with loose guardrails."""
+    return functools.partial(adapter, base_url=server.url, api_key=KEY, profile="execute", guardrails=LOOSE)
 
 
 @pytest.fixture
@@ -70,4 +71,24 @@ def stub():
 @pytest.fixture
 def on_stub(adapter, stub):
     """Each adapter on the stub alone, for what only it can play."""
-    return functools.partial(adapter, base_url=stub.url, api_key=KEY, profile="execute")
+    return functools.partial(adapter, base_url=stub.url, api_key=KEY, profile="execute", guardrails=LOOSE)
+
+
+@pytest.fixture
+def by_default(adapter, server, monkeypatch):
+    """Each adapter on each server, with default settings and a webhook in the environment."""
+    monkeypatch.setenv("ALGENTA_WEBHOOK_URL", HOOK)
+    return functools.partial(adapter, base_url=server.url, api_key=KEY, profile="execute")
+
+
+@pytest.fixture
+def guarded(adapter, stub, monkeypatch):
+    """The same on the stub alone. Keyword arguments that name a guardrail set it."""
+    monkeypatch.setenv("ALGENTA_WEBHOOK_URL", HOOK)
+
+    def build(**options):
+        own = {name: options.pop(name) for name in options.keys() & Guardrails.__dataclass_fields__.keys()}
+        settings = {"base_url": stub.url, "api_key": KEY, "profile": "execute"}
+        return adapter(**settings | options, guardrails=Guardrails(**own) if own else None)
+
+    return build

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from support.script import HOOK, KEY, call, execute, execute_id, log, simulate
+from support.script import HOOK, KEY, call, execute, execute_id, hide_records, log, simulate
 
 
 @pytest.fixture
@@ -20,6 +20,7 @@ def test_each_outcome_leaves_one_record_without_arguments_or_results(on_stub, st
 
     def losing_the_reply(results):
         stub.faults.lose_reply()
+        hide_records(stub)
         return execute()(results)
 
     stub.faults.lose_reply("get_contract")
@@ -30,9 +31,9 @@ def test_each_outcome_leaves_one_record_without_arguments_or_results(on_stub, st
         execute(force=True, override_safety=True),
         log(),
         failing_webhook,
-        losing_the_reply,
         execute_id("../x"),
         execute_id("dec_missing"),
+        losing_the_reply,
     )
 
     assert [(r.tool, r.outcome, r.gate, r.decision_id, r.scrubbed) for r in audit()] == [
@@ -42,9 +43,9 @@ def test_each_outcome_leaves_one_record_without_arguments_or_results(on_stub, st
         ("execute_decision", "blocked", "idempotency", "dec_0001", ("force", "override_safety")),
         ("log_decision", "ok", None, "dec_0002", ()),
         ("execute_decision", "failed", None, "dec_0002", ()),
-        ("execute_decision", "unknown", None, "dec_0002", ()),
         ("execute_decision", "refused", None, "../x", ()),
         ("execute_decision", "error", None, "dec_missing", ()),
+        ("execute_decision", "unknown", None, "dec_0002", ()),
     ]
     assert {(r.levelno, r.profile, r.duration_ms > 0) for r in audit()} == {(logging.INFO, "execute", True)}
     everything = str([vars(record) for record in audit()])

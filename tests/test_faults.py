@@ -4,14 +4,15 @@ import asyncio
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from algenta_contract import TOOL_PROFILES, ExecutionReceipt, ExecutionUnknown
-from algenta_contract.adapter import Gateway, Policy, resolve_endpoint
-from algenta_contract.transport import connection_to
+from algenta_contract.adapter import Gateway, Settings
+from algenta_contract.transport import connection_to, resolve_endpoint
 from algenta_stub import StubServer
-from support.script import KEY, call, execute_id, log, logged, simulate, text_result
+from support.script import KEY, LOOSE, call, execute_id, hide_records, log, logged, simulate, text_result
 
 READ = call("get_contract")
 HTML = {"body": "<html>Sign in</html>", "headers": {"content-type": "text/html"}}
@@ -52,6 +53,7 @@ def listings(stub):
 def test_an_unanswered_execution_is_unknown_and_sent_once(on_stub, stub, fault):
     decision = logged(stub)
     (PASSING | LASTING)[fault](stub.faults, "execute_decision")
+    hide_records(stub)
     run = on_stub().run(execute_id(decision), READ)
 
     [unknown] = run.outcomes
@@ -78,8 +80,8 @@ def test_the_same_holds_for_faults_behind_the_vendors_server(connect, server, fa
         PASSING[fault](server.stub.faults, tool)
     run = connect().run(execute_id(decision), READ)
 
-    assert [type(outcome) for outcome in run.outcomes] == [ExecutionUnknown]
-    assert run.signals == ["error", "ok"]
+    assert [(outcome.is_delivered(), outcome.read_back) for outcome in run.outcomes] == [(True, True)]
+    assert run.signals == ["ok", "ok"]
     assert (sent(server.stub, "execute_decision"), sent(server.stub, "get_contract")) == (1, 2)
 
 
@@ -125,10 +127,11 @@ def test_hints_count_only_outside_the_profiles_and_only_read_only(on_stub, stub)
     stub.listing.tools["log_decision"].annotations.read_only_hint = True
     stub.listing.tools["get_contract"].annotations = None
     assert stub.listing.tools["update_execution_policy"].annotations.idempotent_hint
+    guardrails = replace(LOOSE, include_tools=["update_execution_policy"])
     steps = [log(), READ, call("update_execution_policy", risk_floor=1), call("get_execution_policy")]
     for step in steps:
         stub.faults.lose_reply(step.tool)
-    on_stub(profile="full").run(*steps)
+    on_stub(profile="full", guardrails=guardrails).run(*steps)
 
     assert [sent(stub, step.tool) for step in steps] == [1, 2, 1, 2]
 
@@ -142,13 +145,13 @@ def test_resending_is_bounded(on_stub, stub):
 
 
 def test_a_timed_out_execution_is_unknown_and_touches_no_other_call(on_stub, stub):
-    slow, quick = logged(stub), logged(stub)
-    stub.faults.delay_reply(lambda request: request.arguments.get("decision_id") == slow, seconds=60)
-    run = on_stub(timeout=4).run([execute_id(slow), execute_id(quick)], READ)
+    stub.faults.delay_reply("execute_decision", seconds=60)
+    hide_records(stub)
+    run = on_stub(timeout=2).run([execute_id(logged(stub)), READ], READ)
 
-    assert [type(outcome) for outcome in run.outcomes] == [ExecutionUnknown, ExecutionReceipt]
-    assert "within 4 s" in run.results[0].text
-    assert (run.last.signal, sent(stub, "execute_decision")) == ("ok", 2)
+    assert [type(outcome) for outcome in run.outcomes] == [ExecutionUnknown]
+    assert "within 2 s" in run.results[0].text
+    assert (run.signals, sent(stub, "execute_decision")) == (["error", "ok", "ok"], 1)
 
 
 def test_an_outage_fails_only_its_own_calls_and_a_write_that_never_left_is_not_unknown(on_stub, stub):
@@ -184,7 +187,7 @@ def test_an_engine_that_is_down_at_first_works_once_it_is_up(on_stub, adapter, s
 )
 def test_a_write_works_after_a_restart_and_in_another_event_loop(adapter, options):
     with StubServer(**options) as stub:
-        driver = adapter(base_url=stub.url, profile="govern")
+        driver = adapter(base_url=stub.url, profile="govern", guardrails=LOOSE)
         assert asyncio.run(driver.run_async(log())).signals == ["ok"]
         stub.restart()
 
@@ -195,7 +198,7 @@ def test_a_write_works_after_a_restart_and_in_another_event_loop(adapter, option
 def test_a_cut_event_stream_is_not_sent_again(adapter):
     with StubServer(sse=True) as stub:
         stub.faults.cut_reply()
-        run = adapter(base_url=stub.url, profile="govern").run(log(), log())
+        run = adapter(base_url=stub.url, profile="govern", guardrails=LOOSE).run(log(), log())
 
         assert "outcome unknown" in run.results[0].text
         assert (run.last.signal, sent(stub, "log_decision")) == ("ok", 2)
@@ -233,7 +236,7 @@ def test_a_paged_list_is_followed(on_stub, stub):
     stub.listing.page_size = 2
 
     assert on_stub().run().offered.keys() == TOOL_PROFILES["execute"]
-    assert listings(stub) == 7
+    assert listings(stub) == math.ceil(len(stub.listing.tools) / 2)
 
 
 def test_a_list_that_loops_is_refused(on_stub, adapter, stub):
@@ -310,7 +313,7 @@ def test_the_cache_forgets_the_caller_that_it_saw_longest_ago(algenta_stub):
     def endpoint(key):
         return resolve_endpoint(base_url=algenta_stub.url, api_key=key)
 
-    idle, busy = (Gateway(Policy("observe"), endpoint(key)) for key in ("idle", "busy"))
+    idle, busy = (Gateway(Settings(base_url=algenta_stub.url, api_key=key)) for key in ("idle", "busy"))
     idle.tools()
     for user in range(1024):
         busy.tools()
@@ -347,7 +350,7 @@ def test_the_list_is_dropped_when_the_engine_announces_a_change(on_stub, stub, p
     del stub.listing.tools["simulate"]
     stub.faults.answer(status=200, body=events, headers={"content-type": "text/event-stream"})
 
-    assert driver.run(READ).last.json == {"ok": 1}
+    assert driver.run(READ).last.json["ok"] == 1
     assert "simulate" not in driver.run().offered
 
 
@@ -378,7 +381,9 @@ def test_no_key_or_cookie_rides_on_another_callers_request(adapter, algenta_stub
     stub.faults.answer("initialize", status=503, headers={"set-cookie": "user=first"})
 
     def as_user(user):
-        return adapter(base_url=stub.url, api_key=user, profile="govern").run(log(context=user))
+        return adapter(base_url=stub.url, api_key=user, profile="govern", guardrails=LOOSE).run(
+            log(context=user)
+        )
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(as_user, [f"{KEY}-{n}" for n in range(16)]))

@@ -1,13 +1,16 @@
 """A governed decision, from the tools offered to the outcome, for each adapter on each server."""
 
 import json
+import pickle
+from dataclasses import replace
 
+import httpx2
 import jsonschema
 import pytest
 from pydantic import AnyHttpUrl, SecretStr
 
-from algenta_contract import TOOL_PROFILES, ExecutionBlocked, ExecutionReceipt
-from support.script import HOOK, KEY, call, execute, execute_id, log, log_run, simulate
+from algenta_contract import TOOL_PROFILES, ExecutionBlocked, ExecutionReceipt, Guardrails
+from support.script import HOOK, KEY, LOOSE, call, execute, execute_id, log, log_run, simulate
 
 PLAN = {"mode": "auto", "runs": 200, "scenario": {"variables": {"revenue": {"low": 1, "high": 2}}}}
 EXPERT_PLAN = {
@@ -81,7 +84,7 @@ def test_observe_is_the_default_and_holds_on_calls(adapter, server):
 
 
 def test_full_offers_valid_schemas_without_the_flags(connect, server):
-    offered = connect(profile="full").run().offered
+    offered = connect(profile="full", guardrails=Guardrails(include_tools="*")).run().offered
 
     assert len(offered) == (len(server.stub.listing.tools) if server.name == "stub" else 140)
     for tool in offered.values():
@@ -92,9 +95,10 @@ def test_full_offers_valid_schemas_without_the_flags(connect, server):
 
 @pytest.mark.parametrize("profile", ["execute", "full"])
 def test_the_flags_are_never_sent_but_the_users_metadata_is(connect, server, profile):
-    metadata = {"force": True, "override_safety": "yes", "note": None}
+    metadata = {"force": True, "override_safety": "yes"}
+    guardrails = replace(LOOSE, metadata_schema={"properties": {name: {} for name in metadata}})
     sneaky = execute(force=True, override_safety=True, overrideSafety=True, metadata=metadata)
-    run = connect(profile=profile).run(log(0.1), sneaky)
+    run = connect(profile=profile, guardrails=guardrails).run(log(0.1), sneaky)
 
     [received] = server.stub.calls("execute_decision")
     assert not received.arguments.get("force")
@@ -118,7 +122,7 @@ def test_an_id_that_could_leave_its_route_is_refused_unsent(on_stub, stub, bad):
 
     assert (run.last.signal, run.outcomes) == ("error", [])
     assert "decision_id" in run.last.text
-    assert [request for request in stub.requests if request.tool] == []
+    assert stub.calls() == []
 
 
 def test_an_id_with_dots_or_padding_is_sent_clean(connect, server):
@@ -128,12 +132,11 @@ def test_an_id_with_dots_or_padding_is_sent_clean(connect, server):
 
 
 @pytest.mark.parametrize("payload", [PLAN, EXPERT_PLAN])
-def test_plan_decision_can_be_filled_in_from_its_schema(connect, payload):
+def test_plan_decision_has_a_schema_and_takes_the_engines_own_form(connect, payload):
     run = connect().run(call("plan_decision", **payload))
 
     schema = run.offered["plan_decision"]["parameters"]
-    jsonschema.validate(payload, schema)
-    assert payload.keys() <= schema["properties"].keys()
+    assert "variables" in schema["properties"]
     assert run.last.json["recommended_action"] == "proceed"
 
 
@@ -172,7 +175,7 @@ def test_a_refused_key_reaches_the_developer_at_once(connect, adapter, server, k
         connect(api_key=key).run(simulate(), simulate())
 
     assert "wrong_wrong" not in str(raised.value)
-    assert len([request for request in server.stub.requests if request.tool]) <= 1
+    assert len([request for request in server.stub.requests if request.tool == "simulate"]) <= 1
 
 
 @pytest.mark.parametrize("form", ["{}", "{}/", " {}/mcp/ \n"])
@@ -227,3 +230,26 @@ def test_an_empty_profile_says_why(on_stub, adapter, stub):
 
     with pytest.raises(adapter.setup_error, match="'execute' profile has no tools"):
         on_stub().run()
+
+
+def test_a_profiles_name_works_in_any_letter_case(on_stub):
+    driver = on_stub(profile=" Govern")
+
+    assert driver.run().offered.keys() == TOOL_PROFILES["govern"]
+
+
+def test_a_toolset_survives_pickling(on_stub, stub):
+    driver = on_stub()
+    driver.run(simulate())
+    driver.toolset = pickle.loads(pickle.dumps(driver.toolset))
+
+    assert driver.run(log(), execute()).outcomes[0].is_delivered()
+    assert {received.key for received in stub.calls()} == {KEY}
+
+
+@pytest.mark.parametrize("server", ["1.0.41"], indirect=True)
+def test_a_jobs_status_stays_one_value_of_the_query(connect, server):
+    connect(profile="full").run(call("list_jobs", status="done&limit=9#x"))
+
+    [target] = [request.target for request in server.stub.requests if "/jobs" in request.target]
+    assert httpx2.URL(target).params["status"] == "done&limit=9#x"

@@ -1,23 +1,26 @@
 import json
 import random
-from dataclasses import replace
 
 import pytest
-from mcp.types import Tool
 
-from algenta_contract import ExecutionBlocked, ExecutionReceipt
-from algenta_contract.adapter import Gateway, Policy, compact, read_outcome, resolve_endpoint, write_outcome
+from algenta_contract import AlgentaError, ExecutionReceipt
+from algenta_contract._answers import Answers
+from algenta_contract._json import compact
+from algenta_contract._secrets import Redactor
+from algenta_contract._transcript import write_outcome
+from algenta_contract.adapter import Request, read_outcome
 from support.script import text_result
 
 RECEIPT = {"decision_id": "d", "webhook_url": "https://x.example", "execution_status": "delivered"}
 
 
-def read(envelope, tool="execute_decision", **options):
-    gateway = Gateway(Policy("full"), resolve_endpoint(base_url="http://127.0.0.1:1"))
-    with gateway.begin(tool, {"decision_id": "d"}) as call:
-        call.admit({tool: Tool(name=tool, input_schema={})}, None)
-        call.settle(envelope, **options)
-    return call.result
+def read(envelope, tool="execute_decision"):
+    answers, request = Answers("http://engine", Redactor(())), Request(tool, {"decision_id": "d"})
+    writing = tool in ("execute_decision", "log_decision", "simulate")
+    try:
+        return answers.of_reply(request, envelope, writing=writing)
+    except AlgentaError as error:
+        return answers.of_error(request, error, writing=writing)
 
 
 def denials(gate, message="Too low. Pass override_safety=true to go on."):
@@ -45,7 +48,7 @@ def envelopes(payload):
 @pytest.mark.parametrize("gate", ["confidence", "business_hours", "workforce"])
 def test_every_form_of_denial_is_read(gate):
     for envelope in (envelope for payload in denials(gate) for envelope in envelopes(payload)):
-        blocked = read(envelope).outcome
+        blocked = read(envelope).execution
         assert (blocked.gate, blocked.code, blocked.message) == (
             gate,
             f"execution_blocked_{gate}",
@@ -62,7 +65,7 @@ def test_a_denial_whose_quoted_body_is_cut_still_names_its_gate():
         "status_code": 409,
     }
 
-    assert read(text_result({"error": error})).outcome.gate == "risk_floor"
+    assert read(text_result({"error": error})).execution.gate == "risk_floor"
 
 
 @pytest.mark.parametrize(
@@ -78,15 +81,15 @@ def test_a_denial_whose_quoted_body_is_cut_still_names_its_gate():
     ],
 )
 def test_the_reason_stays_and_the_flag_goes(message, reason):
-    assert json.loads(read(text_result(next(denials("g", message)))).message)["message"] == reason
+    assert json.loads(read(text_result(next(denials("g", message)))).text)["message"] == reason
 
 
 def test_only_execute_decision_has_outcomes():
     denial = read(text_result(next(denials("confidence"))), "fire_trigger")
     data = read(text_result(RECEIPT), "get_decision")
 
-    assert (denial.status, denial.outcome, data.status, data.outcome) == ("error", None, "ok", None)
-    assert "override_safety" not in denial.message
+    assert (denial.word, data.word) == ("error", "ok")
+    assert "override_safety" not in denial.text
 
 
 def test_an_echoed_argument_is_no_denial():
@@ -96,12 +99,12 @@ def test_an_echoed_argument_is_no_denial():
     error = {"code": "api_error", "message": f"API error 422: {json.dumps(echo)}", "status_code": 422}
     result = read(text_result({"error": error}, True))
 
-    assert (result.status, result.mender) == ("error", "model")
+    assert (result.word, result.fixer) == ("error", "model")
 
 
 def test_a_record_with_an_error_column_is_data():
     assert (
-        read(text_result({"job_id": "j", "status": "failed", "error": "Out of memory"}), "poll_job").status
+        read(text_result({"job_id": "j", "status": "failed", "error": "Out of memory"}), "poll_job").word
         == "ok"
     )
 
@@ -120,13 +123,13 @@ def test_a_record_with_an_error_column_is_data():
 )
 def test_an_odd_receipt_is_still_a_delivery(odd):
     for is_error in (False, True):
-        receipt = read(text_result(RECEIPT | odd, is_error)).outcome
+        receipt = read(text_result(RECEIPT | odd, is_error)).execution
         assert receipt.is_delivered()
         assert read_outcome(write_outcome(receipt)) == receipt
 
 
 def test_an_odd_value_is_kept_and_a_missing_id_filled_in():
-    receipt = read(text_result({"execution_status": "delivered", "response_code": "n/a"})).outcome
+    receipt = read(text_result({"execution_status": "delivered", "response_code": "n/a"})).execution
 
     assert (receipt.decision_id, receipt.response_code, receipt.raw_response_code) == ("d", None, "n/a")
 
@@ -167,16 +170,16 @@ def test_any_reply_gives_a_result_and_no_delivery_is_hidden():
     for _ in range(3000):
         payload, flagged = anything(rng), rng.random() < 0.5
         result = read(text_result(payload, flagged))
-        assert result.status != "ok", payload
-        assert read(text_result(payload, flagged), "query_data").outcome is None
-        if isinstance(result.outcome, ExecutionBlocked):
-            assert read_outcome(result.message).gate == result.outcome.gate
+        assert result.word != "ok", payload
+        assert read(text_result(payload, flagged), "query_data").word in ("ok", "error")
+        if result.word == "blocked":
+            assert read_outcome(result.text).gate == result.execution.gate
         if isinstance(payload, dict):
-            delivered = read(text_result(payload | {"execution_status": "delivered"}, flagged)).outcome
+            delivered = read(text_result(payload | {"execution_status": "delivered"}, flagged)).execution
             assert isinstance(delivered, ExecutionReceipt), payload
 
 
-def test_a_reply_reads_the_same_whether_or_not_its_payload_is_needed():
+def test_a_reply_reads_the_same_whether_or_not_it_is_skimmed(monkeypatch):
     rng = random.Random(3)
     odd = [
         '{"\\u0065rror": "x"}',
@@ -191,8 +194,17 @@ def test_a_reply_reads_the_same_whether_or_not_its_payload_is_needed():
         envelope = text_result(payload, rng.random() < 0.2)
         tool = rng.choice(["query_data", "log_decision", "execute_decision"])
         for name in {tool, "query_data"}:
-            whole, skimmed = read(envelope, name), read(envelope, name, need_payload=False)
-            assert skimmed in (whole, replace(whole, payload=None)), payload
+            skimmed = read(envelope, name)
+            with monkeypatch.context() as patch:
+                patch.setattr("algenta_contract._answers.is_plain_data", lambda text: False)
+                assert read(envelope, name) == skimmed, payload
+
+
+def test_a_gateways_notice_beside_a_receipt_or_denial_does_not_hide_it():
+    notice = {"type": "text", "text": "Served by gateway 7."}
+    for payload, word in ((RECEIPT, "delivered"), (next(denials("confidence")), "blocked")):
+        [block] = text_result(payload)["content"]
+        assert [read({"content": blocks}).word for blocks in ([block, notice], [notice, block])] == [word] * 2
 
 
 def test_compact_text_loses_nothing():

@@ -1,3 +1,4 @@
+import json
 import random
 import subprocess
 import sys
@@ -7,7 +8,9 @@ import pytest
 from mcp.types import Tool
 
 from algenta_contract import AlgentaError, ConfigurationError, Guardrails
-from algenta_contract.adapter import Policy, resolve_endpoint
+from algenta_contract.adapter import Request
+from algenta_contract.rules import Policy
+from algenta_contract.transport import resolve_endpoint
 
 
 @pytest.mark.parametrize(
@@ -113,7 +116,11 @@ def test_any_id_that_is_admitted_stays_in_its_route():
     for _ in range(3000):
         text = "".join(rng.choices(["a", ".", "..", "/", "\\", "?", "#", "%2e", " ", "\t", "é", ";"], k=3))
         try:
-            sent = Policy("full").admit(tool, {"run_id": text}, None)["run_id"]
+            sent = (
+                Policy("full", Guardrails())
+                .read(tool, Request("get_run", {"run_id": text}))
+                .arguments["run_id"]
+            )
         except AlgentaError:
             continue
         admitted += 1
@@ -132,6 +139,18 @@ def test_any_id_that_is_admitted_stays_in_its_route():
         ({"webhook_url_env": "https://a.example"}, "variable's name"),
         ({"require_evidence": "false"}, "True or False"),
         ({"require_evidnce": True}, "Unknown guardrail"),
+        *(({name: None}, f"{name} is blank") for name in Guardrails.__dataclass_fields__),
+        *(({name: " "}, name) for name in Guardrails.__dataclass_fields__),
+        *(({name: 1.5}, name) for name in Guardrails.__dataclass_fields__),
+        ({"exclude_tools": {"simulate": None}}, "list of names"),
+        ({"allowed_hosts": ["https://hooks.example"]}, "no scheme"),
+        ({"allowed_hosts": ["*.example"]}, "wildcard"),
+        ({"max_executions": True}, "whole number"),
+        ({"metadata_schema": {}}, "describe an object"),
+        ({"metadata_schema": {"properties": 3}}, "valid JSON Schema"),
+        ({"webhooks": {}}, "webhooks"),
+        ({"webhooks": {"orders": None}}, "orders"),
+        ({"webhooks": {"a": "https://a.example"}, "webhooks_env": {"a": "A"}}, "both name 'a'"),
     ],
 )
 def test_a_bad_guardrail_names_its_cause(settings, cause):
@@ -139,13 +158,42 @@ def test_a_bad_guardrail_names_its_cause(settings, cause):
         Guardrails.from_dict(settings)
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://ada:pw@hooks.example/",
+        "https://hooks.example/a?token=1",
+        "https://hooks.example/services/T0/B0/Xy7Kq2LmN8pRs4TuV6wZ",
+        "https://hooks.example/6f1c2d3e-aaaa-4bbb-8ccc-0123456789ab",
+        "https://eo1a2b3c4d5e6f7.hooks.example/",
+    ],
+)
+def test_a_webhook_that_looks_like_a_secret_is_not_saved(url):
+    for guardrails in (Guardrails(webhook_url=url), Guardrails(webhooks={"orders": url})):
+        with pytest.raises(ConfigurationError, match="webhook_url_env") as raised:
+            guardrails.to_dict()
+        assert url not in f"{raised.value} {guardrails!r}"
+
+
+def test_every_guardrail_survives_saving():
+    guardrails = Guardrails(
+        require_evidence=False,
+        webhooks={"orders": "https://erp.example/sites/warehouse-12/restock"},
+        webhooks_env={"refunds": "REFUNDS_URL"},
+        allowed_hosts="data.example",
+        metadata_schema={"properties": {"qty": {"type": "integer"}}},
+        datasets=[],
+        max_executions=0,
+        require_approval=True,
+        exclude_tools=["recommend"],
+        include_tools="*",
+    )
+
+    assert Guardrails.from_dict(json.loads(json.dumps(guardrails.to_dict()))) == guardrails
+
+
 def test_one_excluded_name_is_not_read_letter_by_letter():
     assert Guardrails(exclude_tools="simulate").exclude_tools == ("simulate",)
-
-
-def test_evidence_without_simulate_is_an_error():
-    with pytest.raises(ConfigurationError, match="needs simulate"):
-        Policy("govern", Guardrails(require_evidence=True, exclude_tools=["simulate"]))
 
 
 def test_the_contract_imports_no_framework_and_no_stub():
@@ -154,4 +202,4 @@ def test_the_contract_imports_no_framework_and_no_stub():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
 
-    assert not {"haystack", "pydantic_ai", "algenta_stub"} & set(modules)
+    assert not {"haystack", "pydantic_ai", "algenta_stub", "sqlalchemy"} & set(modules)

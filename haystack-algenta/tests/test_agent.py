@@ -21,7 +21,17 @@ from haystack_algenta import (
     build_algenta_governance_hooks,
 )
 from support.haystack_driver import scripted, seen_in
-from support.script import call, execute, execute_id, log, logged, simulate, text_result
+from support.script import (
+    LOOSE,
+    call,
+    execute,
+    execute_id,
+    hide_records,
+    log,
+    logged,
+    simulate,
+    text_result,
+)
 
 GO = [ChatMessage.from_user("Go.")]
 
@@ -29,9 +39,13 @@ GO = [ChatMessage.from_user("Go.")]
 @pytest.fixture
 def agent(algenta_stub):
     def build(*steps, toolset=None, offered=None, **options):
-        options.setdefault(
-            "tools", AlgentaToolset(base_url=algenta_stub.url, profile="execute", **toolset or {})
-        )
+        settings = {
+            "base_url": algenta_stub.url,
+            "profile": "execute",
+            "guardrails": LOOSE,
+            **(toolset or {}),
+        }
+        options.setdefault("tools", AlgentaToolset(**settings))
         options.setdefault("hooks", build_algenta_governance_hooks())
         return Agent(chat_generator=scripted(*steps, offered=offered), **options)
 
@@ -64,7 +78,8 @@ def test_an_old_denial_stops_nothing(agent):
 
 def test_a_lost_answer_beside_a_denial_is_carried_too(agent, algenta_stub):
     denied, lost = logged(algenta_stub, 0.1), logged(algenta_stub)
-    algenta_stub.faults.lose_reply(lambda request: request.arguments.get("decision_id") == lost)
+    algenta_stub.faults.lose_reply(lambda r: r.tool == "execute_decision" and lost in r.arguments.values())
+    hide_records(algenta_stub)
     with pytest.raises(AlgentaToolDenied) as raised:
         agent([execute_id(denied), execute_id(lost)]).run(messages=GO)
 
@@ -78,7 +93,8 @@ def test_other_failures_raise_when_the_agent_is_told_to(agent):
 
 def test_the_model_reads_the_compact_payload(agent, algenta_stub):
     algenta_stub.faults.answer_result(result=text_result('{\n  "name": "Caf\\u00e9",\n  "price": 1.10\n}'))
-    messages = agent(call("query_data", self="a name that Python methods use")).run(messages=GO)["messages"]
+    step = call("get_run", run_id="r", self="a name that Python methods use")
+    messages = agent(step, toolset={"profile": "full"}).run(messages=GO)["messages"]
 
     assert seen_in(messages)[0].text == '{"name":"Café","price":1.10}'
 
@@ -144,12 +160,9 @@ def test_outputs_to_string_shapes_what_the_model_reads_and_a_denial_still_raises
     ]
 
 
-@pytest.mark.parametrize("name", ["execute_decision", "simulate"])
-def test_outputs_to_string_cannot_hide_an_outcome_or_evidence(name):
-    with pytest.raises(ValueError, match=f"cannot rewrite {name}"):
-        AlgentaToolset(
-            guardrails=Guardrails(require_evidence=True), outputs_to_string={name: {"handler": str}}
-        )
+def test_outputs_to_string_cannot_hide_an_outcome():
+    with pytest.raises(ValueError, match="cannot rewrite execute_decision"):
+        AlgentaToolset(outputs_to_string={"execute_decision": {"handler": str}})
 
 
 def test_outputs_to_string_names_the_form_that_it_needs():
@@ -164,7 +177,7 @@ def confirming(answer):
 
     strategy = BlockingConfirmationStrategy(confirmation_policy=AlwaysAskPolicy(), confirmation_ui=Approver())
     confirmation = ConfirmationHook(confirmation_strategies={"execute_decision": strategy})
-    return {"before_tool": [confirmation], **build_algenta_governance_hooks()}
+    return build_algenta_governance_hooks({"before_tool": [confirmation]})
 
 
 def test_a_rejection_reaches_no_engine(agent, algenta_stub):
@@ -175,7 +188,7 @@ def test_a_rejection_reaches_no_engine(agent, algenta_stub):
     assert [received.tool for received in algenta_stub.calls()] == ["log_decision"]
 
 
-def test_an_approvers_edits_are_sent_and_still_scrubbed(agent, algenta_stub):
+def test_an_approvers_edits_pass_the_same_rules(agent, algenta_stub):
     def edit(arguments):
         edits = {"override_safety": True, "metadata": {"by": "ada"}}
         return ConfirmationUIResult(action="modify", new_tool_params=arguments | edits)
@@ -183,11 +196,7 @@ def test_an_approvers_edits_are_sent_and_still_scrubbed(agent, algenta_stub):
     with pytest.raises(AlgentaToolDenied):
         agent(log(0.1), execute(), hooks=confirming(edit)).run(messages=GO)
 
-    assert algenta_stub.calls("execute_decision")[0].arguments.keys() == {
-        "decision_id",
-        "webhook_url",
-        "metadata",
-    }
+    assert algenta_stub.calls("execute_decision")[0].arguments.keys() == {"decision_id", "webhook_url"}
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
@@ -196,7 +205,7 @@ def test_tool_search_keeps_the_seven_in_view_and_denials_raise(agent, algenta_st
         base_url=algenta_stub.url, profile="full", guardrails=Guardrails(exclude_tools=PROFILE_TOOLS)
     )
     tools = [
-        AlgentaToolset(base_url=algenta_stub.url, profile="execute"),
+        AlgentaToolset(base_url=algenta_stub.url, profile="execute", guardrails=LOOSE),
         SearchableToolset(rest, search_threshold=1),
     ]
     offered = {}

@@ -14,7 +14,7 @@ from haystack_algenta import (
     ExecutionUnknown,
     Guardrails,
 )
-from support.script import HOOK, logged
+from support.script import HOOK, hide_records, logged
 
 
 @pytest.fixture(params=["run", "run_async"])
@@ -30,6 +30,7 @@ def test_the_executor_emits_exactly_one_outcome(algenta_stub, run):
     executor, decision = AlgentaDecisionExecutor(base_url=algenta_stub.url), logged(algenta_stub)
     outputs = [run(executor, decision, HOOK, {"force": 1}), run(executor, decision, HOOK)]
     algenta_stub.faults.lose_reply()
+    hide_records(algenta_stub)
     outputs.append(run(executor, logged(algenta_stub), HOOK))
 
     assert [{name: type(value) for name, value in output.items()} for output in outputs] == [

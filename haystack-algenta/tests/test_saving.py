@@ -17,6 +17,7 @@ from haystack_algenta import (
     AlgentaToolCaller,
     AlgentaToolDenied,
     AlgentaToolset,
+    Caller,
     ExecutionBlocked,
     ExecutionReceipt,
     ExecutionUnknown,
@@ -44,13 +45,13 @@ def pipeline_of(**settings):
 
 
 def inputs(stub):
-    return {"messages": [ChatMessage.from_user("Go.")], "decision_id": logged(stub), "webhook_url": HOOK}
+    return {"messages": [ChatMessage.from_user("Go.")], "decision_id": logged(stub)}
 
 
 def test_a_saved_pipeline_loads_with_the_engine_down_and_is_governed(monkeypatch):
     pipeline = Pipeline.loads((SAVED / "pipeline.yaml").read_text(), allowed_modules=ALLOWED)
     pipeline.get_component("agent").chat_generator = scripted(
-        simulate(RISKY), log_run(), execute(override_safety=True)
+        simulate(RISKY), log_run(), execute(override_safety=True, webhook_url=None)
     )
     with StubServer(api_key=KEY) as stub:
         for name, value in {
@@ -61,7 +62,7 @@ def test_a_saved_pipeline_loads_with_the_engine_down_and_is_governed(monkeypatch
             monkeypatch.setenv(name, value)
         with pytest.raises(PipelineRuntimeError) as raised:
             pipeline.run(inputs(stub))
-        assert "receipt" in pipeline.get_component("executor").run(logged(stub), HOOK)
+        assert "receipt" in pipeline.get_component("executor").run(logged(stub))
         assert pipeline.get_component("caller").run()["result"]["engine"] == "algenta-stub"
 
     assert isinstance(raised.value.__cause__, AlgentaToolDenied)
@@ -126,21 +127,25 @@ class Recorder(tracing.Tracer, tracing.Span):
 
 
 @pytest.mark.parametrize("wrap", [str, Secret.from_token])
-def test_a_secret_given_as_text_is_in_no_yaml_repr_or_trace(algenta_stub, wrap):
+def test_a_secret_given_as_text_is_in_no_yaml_repr_or_trace(algenta_stub, wrap, tmp_path):
     secrets = {
         "api_key": wrap(KEY),
         "headers": {"X-Token": wrap(KEY)},
         "base_url": f"{algenta_stub.url}?key={KEY}",
+        "ledger_url": wrap(f"sqlite:///{tmp_path / KEY}"),
+        "guardrails": Guardrails(webhook_url=HOOK),
     }
     pipeline, recorder = pipeline_of(**secrets), Recorder()
     tracing.enable_tracing(recorder)
     try:
-        pipeline.run(inputs(algenta_stub))
+        caller = Caller(user="ada", api_key=KEY, guardrails=Guardrails(webhook_url=HOOK))
+        pipeline.run(inputs(algenta_stub) | {"hook_context": {"algenta": caller}})
     finally:
         tracing.disable_tracing()
     toolset = pipeline.get_component("agent").tools
 
     assert "AlgentaToolset" in str(recorder.tags)
+    assert HOOK not in str(recorder.tags)
     assert KEY not in f"{pipeline.dumps()} {pipeline!r} {vars(toolset)} {recorder.tags}"
     with pytest.raises(ValueError, match="ALGENTA_BASE_URL"):
         AlgentaToolset.from_dict(toolset.to_dict()).warm_up()

@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from haystack import Pipeline, component
 from haystack.core.errors import PipelineRuntimeError
+from haystack.tools import Tool
 from haystack.tools.errors import ToolInvocationError
+from haystack.tracing.utils import coerce_tag_value
 from haystack_integrations.tools.mcp import MCPInvocationError, MCPToolset
 from mcp.types import CallToolResult
 
@@ -19,17 +21,18 @@ from haystack_algenta import (
     AlgentaToolset,
     ExecutionBlocked,
     ExecutionUnknown,
-    Guardrails,
     create_algenta_tools,
 )
 from haystack_algenta import extract_execution_outcome_from_tool_result as outcome_of
-from support.script import HOOK, logged, text_result
+from support.script import HOOK, LOOSE, hide_records, logged, text_result
 
 
 def tools_of(stub, **options):
     return {
         tool.name: tool
-        for tool in create_algenta_tools(base_url=stub.url, **{"profile": "execute", **options})
+        for tool in create_algenta_tools(
+            base_url=stub.url, **{"profile": "execute", "guardrails": LOOSE, **options}
+        )
     }
 
 
@@ -58,6 +61,7 @@ def test_a_denial_is_returned_with_the_engines_own_hint(algenta_stub):
 
 def test_an_unknown_outcome_raises_and_can_be_read_from_the_error(algenta_stub):
     algenta_stub.faults.lose_reply()
+    hide_records(algenta_stub)
     with pytest.raises(ToolInvocationError) as raised:
         tools_of(algenta_stub)["execute_decision"].invoke(decision_id=logged(algenta_stub), webhook_url=HOOK)
 
@@ -125,7 +129,7 @@ def test_old_handles_outlive_close_a_dropped_copy_and_a_restart(algenta_stub):
 
 
 def test_threads_share_one_toolset(algenta_stub):
-    toolset = AlgentaToolset(base_url=algenta_stub.url, profile="govern")
+    toolset = AlgentaToolset(base_url=algenta_stub.url, profile="govern", guardrails=LOOSE)
 
     def log(action):
         toolset.warm_up()
@@ -139,11 +143,34 @@ def test_threads_share_one_toolset(algenta_stub):
         assert list(pool.map(log, actions)) == actions
 
 
-def test_a_direct_call_has_no_conversation_and_so_no_evidence(algenta_stub):
-    log = tools_of(algenta_stub, guardrails=Guardrails(require_evidence=True))["log_decision"]
+def test_a_direct_call_is_governed_as_a_models_is(algenta_stub):
+    tools = tools_of(algenta_stub, guardrails=None)
+    with pytest.raises(ToolInvocationError, match="Call simulate"):
+        tools["log_decision"].invoke(chosen_action="x", run_id="run_0001", confidence=1)
+    tools["simulate"].invoke(variables=[{"name": "x", "low": -1, "high": 1}])
+    tools["log_decision"].invoke(chosen_action="x", run_id="run_0001", confidence=1)
 
-    with pytest.raises(ToolInvocationError, match="no conversation"):
-        log.invoke(chosen_action="x", run_id="run_0001", algenta_state={"messages": []})
+    [received] = algenta_stub.calls("log_decision")
+    assert received.arguments["confidence"] < 0.6
+
+
+def test_tool_names_narrow_a_profile_and_cannot_widen_it(algenta_stub):
+    assert tools_of(algenta_stub, tool_names=["simulate"]).keys() == {"simulate"}
+    with pytest.raises(ValueError, match="'observe' profile does not offer"):
+        tools_of(algenta_stub, profile="observe", tool_names=["simulate", "execute_decision"])
+    with pytest.raises(ValueError, match="Did you mean 'simulate'"):
+        tools_of(algenta_stub, tool_names=["simulte"])
+
+
+def test_an_added_tool_stays_through_warm_ups_and_saving(algenta_stub):
+    toolset = AlgentaToolset(base_url=algenta_stub.url)
+    toolset.add(Tool("quote", "Quote a text.", {"type": "object"}, coerce_tag_value))
+    toolset.warm_up()
+    toolset.close()
+    loaded = AlgentaToolset.from_dict(toolset.to_dict())
+    for one in (toolset, loaded):
+        one.warm_up()
+        assert {tool.name for tool in one.spawn()} == TOOL_PROFILES["observe"] | {"quote"}
 
 
 def test_a_denial_crosses_a_process_boundary():
@@ -152,10 +179,8 @@ def test_a_denial_crosses_a_process_boundary():
     assert pickle.loads(pickle.dumps(AlgentaToolDenied(blocked))).blocked == blocked
 
 
-def test_only_a_tool_that_no_rule_names_can_be_renamed(algenta_stub):
-    tools = tools_of(algenta_stub)
-    dataclasses.replace(tools["get_contract"], name="describe").invoke()
+def test_a_renamed_tool_is_still_governed(algenta_stub):
+    renamed = dataclasses.replace(tools_of(algenta_stub)["execute_decision"], name="go")
+    raw = renamed.invoke(decision_id=logged(algenta_stub, 0.1), webhook_url=HOOK, override_safety=True)
 
-    assert len(algenta_stub.calls("get_contract")) == 1
-    with pytest.raises(ValueError, match="cannot be renamed"):
-        dataclasses.replace(tools["execute_decision"], name="go")
+    assert outcome_of(raw).gate == "confidence"

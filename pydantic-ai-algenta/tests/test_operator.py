@@ -7,7 +7,7 @@ import pytest
 from algenta_stub import StubServer
 from pydantic_ai_algenta import operator_client
 from support.pydantic_driver import Driver
-from support.script import HOOK, KEY, execute, log, logged
+from support.script import HOOK, KEY, LOOSE, execute, log, logged
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ async def operate(decision_id, **flags):
     [([log(0.1), execute()], "override_safety", 1), ([log(), execute(), execute()], "force", 2)],
 )
 def test_an_operator_lifts_the_gate_that_denied_the_agent(stub, steps, flag, deliveries):
-    assert flag in Driver(profile="execute").run(*steps).outcomes[-1].override_hint
+    assert flag in Driver(profile="execute", guardrails=LOOSE).run(*steps).outcomes[-1].override_hint
     receipt = asyncio.run(operate("dec_0001", **{flag: True}))
 
     assert (receipt.execution_status, receipt.safety_overridden) == ("delivered", flag == "override_safety")

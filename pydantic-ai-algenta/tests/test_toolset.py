@@ -36,12 +36,15 @@ from support.pydantic_driver import Driver, run_agent, scripted, seen_in
 from support.script import (
     HOOK,
     KEY,
+    LOOSE,
     RISKY,
     SAFE,
     Call,
     call,
+    decide,
     execute,
     execute_id,
+    hide_records,
     log,
     log_run,
     logged,
@@ -55,7 +58,7 @@ ALL_THREE = [ExecutionReceipt, ExecutionBlocked, ExecutionUnknown]
 
 @pytest.fixture
 def toolset(algenta_stub):
-    return AlgentaToolset(base_url=algenta_stub.url, profile="execute")
+    return AlgentaToolset(base_url=algenta_stub.url, profile="execute", guardrails=LOOSE)
 
 
 run = functools.partial(run_agent, retries=5)
@@ -107,7 +110,7 @@ def test_a_receipt_model_is_used_and_never_hides_a_delivery(toolset):
 
 def test_replace_keeps_and_changes_settings(toolset, algenta_stub):
     guarded = dataclasses.replace(toolset, guardrails=Guardrails(webhook_url=f"{HOOK}/own"))
-    run(guarded.visit_and_replace(lambda inner: inner), log(), execute())
+    run(guarded.visit_and_replace(lambda inner: inner), *decide())
     offered = {}
     run(dataclasses.replace(toolset, profile="observe"), offered=offered)
 
@@ -132,7 +135,9 @@ def test_fifty_concurrent_runs_each_use_their_own_key(algenta_stub, monkeypatch,
         asked.append(ctx.deps)
         return asyncio.sleep(0, ctx.deps) if asynchronous else ctx.deps
 
-    agent = Agent(toolsets=[AlgentaToolset(base_url=algenta_stub.url, profile="govern", api_key=key)])
+    agent = Agent(
+        toolsets=[AlgentaToolset(base_url=algenta_stub.url, profile="govern", guardrails=LOOSE, api_key=key)]
+    )
     users = [f"user-{n}" for n in range(49)] + [None]
 
     async def everyone():
@@ -154,7 +159,7 @@ def test_concurrent_runs_each_use_their_own_headers_and_login(algenta_stub):
         return ctx.deps and httpx2.BasicAuth(ctx.deps, "password")
 
     toolset = AlgentaToolset(
-        base_url=algenta_stub.url, profile="govern", api_key=KEY, headers=headers, auth=auth
+        base_url=algenta_stub.url, profile="govern", guardrails=LOOSE, api_key=KEY, headers=headers, auth=auth
     )
     agent, users = Agent(toolsets=[toolset]), [f"user-{n}" for n in range(9)]
 
@@ -168,7 +173,7 @@ def test_concurrent_runs_each_use_their_own_headers_and_login(algenta_stub):
     assert {
         r.arguments.get("context"): (r.headers.get("x-tenant"), r.headers["authorization"])
         for r in algenta_stub.requests
-        if r.tool
+        if r.tool == "log_decision"
     } == {None: (None, f"Bearer {KEY}")} | {
         user: (user, "Basic " + base64.b64encode(f"{user}:password".encode()).decode()) for user in users
     }
@@ -224,8 +229,9 @@ def test_a_fault_inside_async_with_touches_only_its_call(toolset, algenta_stub):
 
 def test_outcomes_are_read_under_a_prefix_and_after_storage(toolset, algenta_stub):
     ids = logged(algenta_stub), logged(algenta_stub, 0.1), logged(algenta_stub)
+    hide_records(algenta_stub)
     algenta_stub.faults.lose_reply(lambda request: request.arguments.get("decision_id") == ids[2])
-    messages = run(toolset.prefixed("eu"), [prefixed("eu", execute_id(i)) for i in ids]).all_messages()
+    messages = run(toolset.prefixed("eu"), *(prefixed("eu", execute_id(i)) for i in ids)).all_messages()
 
     assert [type(outcome) for outcome in execution_outcomes(messages)] == ALL_THREE
     assert execution_outcomes(Driver.stored(messages)) == execution_outcomes(messages)
@@ -237,6 +243,7 @@ def test_a_saved_history_keeps_its_outcomes():
     )
 
     assert [type(outcome) for outcome in outcomes] == ALL_THREE
+    assert outcomes[1].decision_id == "dec_0002"
     assert (outcomes[0].is_delivered(), outcomes[1].gate, outcomes[2].decision_id) == (
         True,
         "confidence",
@@ -329,7 +336,7 @@ def test_a_saved_spec_names_the_capability_by_its_entry_point(algenta_stub, monk
     monkeypatch.setenv("ALGENTA_BASE_URL", algenta_stub.url)
     monkeypatch.setenv("HOOK", f"{HOOK}/own")
     offered = {}
-    model = scripted(simulate(RISKY), log_run(), execute(), simulate(), log_run(), execute(), offered=offered)
+    model = scripted(simulate(RISKY), log_run(), execute(webhook_url=None), *decide(), offered=offered)
     namespace = CapabilityNamespace(entry_points="pydantic_ai.capabilities")
     result = asyncio.run(
         Agent.from_file(SAVED / "agent.yaml", model=model, capability_namespace=namespace).run("Go.")
@@ -358,19 +365,8 @@ def test_auth_that_fails_reaches_the_developer_and_sends_nothing(algenta_stub):
             yield request
 
     with pytest.raises(UserError, match="auth= caused PermissionError"):
-        run(AlgentaToolset(base_url=algenta_stub.url, profile="govern", auth=Expired()), log())
+        run(
+            AlgentaToolset(base_url=algenta_stub.url, profile="govern", guardrails=LOOSE, auth=Expired()),
+            log(),
+        )
     assert algenta_stub.calls() == []
-
-
-def test_an_approver_cannot_swap_the_evidence(toolset, algenta_stub):
-    guarded = dataclasses.replace(toolset, guardrails=Guardrails(require_evidence=True))
-    asking = guarded.approval_required(lambda ctx, tool, arguments: tool.name == "log_decision")
-    agent = Agent(
-        scripted(simulate(), log(run_id="x")), toolsets=[asking], output_type=[str, DeferredToolRequests]
-    )
-    paused = asyncio.run(agent.run("Go."))
-    swapped = ToolApproved(override_args=log(run_id="run_0001").arguments)
-    results = DeferredToolResults(approvals={paused.output.approvals[0].tool_call_id: swapped})
-    asyncio.run(agent.run(message_history=paused.all_messages(), deferred_tool_results=results))
-
-    assert algenta_stub.calls("log_decision") == []

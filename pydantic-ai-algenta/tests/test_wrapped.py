@@ -20,13 +20,13 @@ from pydantic_ai_algenta import (
     execution_outcomes,
 )
 from support.pydantic_driver import run_agent, seen_in
-from support.script import HOOK, KEY, call, execute, execute_id, log
+from support.script import HOOK, KEY, LOOSE, call, decide, execute, execute_id, log
 
 
 @pytest.mark.parametrize("behaviour", ["retry", "failed", "error"])
 def test_a_wrapped_mcp_toolset_is_governed(algenta_stub, behaviour):
     own = MCPToolset(algenta_stub.url, tool_error_behavior=behaviour)
-    toolset, offered = AlgentaToolset(wrapped=own, profile="execute"), {}
+    toolset, offered = AlgentaToolset(wrapped=own, profile="execute", guardrails=LOOSE), {}
     result = run_agent(toolset, log(), execute(), execute(force=True), offered=offered)
 
     assert offered.keys() == TOOL_PROFILES["execute"]
@@ -42,7 +42,8 @@ def test_a_wrapped_toolset_that_breaks_in_a_write_gives_an_unknown():
         raise httpx2.ReadError("Gone.")
 
     result = run_agent(
-        AlgentaToolset(wrapped=FunctionToolset([execute_decision]), profile="execute"), execute_id("d")
+        AlgentaToolset(wrapped=FunctionToolset([execute_decision]), profile="execute", guardrails=LOOSE),
+        execute_id("d"),
     )
 
     assert [type(outcome) for outcome in execution_outcomes(result.all_messages())] == [ExecutionUnknown]
@@ -64,14 +65,16 @@ def test_tools_under_other_names_are_refused(algenta_stub):
 
 def test_a_gateways_error_to_a_write_is_unknown(algenta_stub):
     algenta_stub.faults.answer(status=502, after_acting=True)
-    result = run_agent(AlgentaToolset(wrapped=MCPToolset(algenta_stub.url), profile="govern"), log())
+    result = run_agent(
+        AlgentaToolset(wrapped=MCPToolset(algenta_stub.url), profile="govern", guardrails=LOOSE), log()
+    )
 
     assert "outcome unknown" in seen_in(result.all_messages())[0].text
 
 
 def test_a_missing_key_reaches_the_developer():
     with StubServer(api_key=KEY) as stub, pytest.raises(UserError, match="API key"):
-        run_agent(AlgentaToolset(wrapped=MCPToolset(stub.url), profile="govern"), log())
+        run_agent(AlgentaToolset(wrapped=MCPToolset(stub.url), profile="govern", guardrails=LOOSE), log())
 
 
 def test_a_reads_own_retry_stays_a_retry():
@@ -83,12 +86,14 @@ def test_a_reads_own_retry_stays_a_retry():
     assert result.all_messages()[2].parts[0].outcome == "retried"
 
 
-def test_a_call_that_awaits_approval_is_not_yet_audited(algenta_stub, caplog):
+def test_a_call_that_awaits_the_wrapped_toolsets_approval_is_audited_as_pending(algenta_stub, caplog):
     caplog.set_level(logging.INFO, "algenta.audit")
-    toolset = AlgentaToolset(wrapped=MCPToolset(algenta_stub.url).approval_required(), profile="govern")
+    toolset = AlgentaToolset(
+        wrapped=MCPToolset(algenta_stub.url).approval_required(), profile="govern", guardrails=LOOSE
+    )
 
     assert run_agent(toolset, log(), output_type=[str, DeferredToolRequests]).output.approvals
-    assert [record for record in caplog.records if record.name == "algenta.audit"] == []
+    assert [record.outcome for record in caplog.records if record.name == "algenta.audit"] == ["pending"]
 
 
 def test_the_webhook_is_read_when_the_toolset_is_built_and_replace_changes_the_rules(
@@ -98,8 +103,8 @@ def test_the_webhook_is_read_when_the_toolset_is_built_and_replace_changes_the_r
     own, guardrails = MCPToolset(algenta_stub.url), Guardrails(webhook_url_env="HOOK")
     toolset, offered = AlgentaToolset(wrapped=own, profile="execute", guardrails=guardrails), {}
     monkeypatch.setenv("HOOK", "https://hooks.example/second")
-    run_agent(toolset, log(), execute())
-    run_agent(replace(toolset, guardrails=None), log(), execute())
+    run_agent(toolset, *decide())
+    run_agent(replace(toolset, guardrails=LOOSE), log(), execute())
     run_agent(replace(toolset, profile="observe"), offered=offered)
 
     assert [sent.webhook_url for sent in algenta_stub.engine.deliveries] == [

@@ -1,6 +1,6 @@
 """Runs a script through a real Haystack Agent."""
 
-import asyncio
+import json
 import uuid
 
 from haystack.components.agents import Agent
@@ -9,10 +9,12 @@ from haystack.dataclasses import ChatMessage, ToolCall
 from haystack.tools import flatten_tools_or_toolsets
 from haystack_integrations.tools.mcp import MCPConnectionError
 
+from algenta_contract.adapter import Request
 from haystack_algenta import (
     AlgentaToolDenied,
     AlgentaToolset,
     ConfigurationError,
+    ExecutionBlocked,
     build_algenta_governance_hooks,
     extract_execution_outcome_from_tool_result,
 )
@@ -54,33 +56,46 @@ class Driver:
             options["invocation_timeout"] = timeout
         self.toolset = AlgentaToolset(**options)
 
-    def run(self, *steps, history=(), prompt="Go."):
+    def run(self, *steps, history=(), prompt="Go.", caller=None):
         """After a denial has stopped the Agent, it is started again on the rest of the script."""
         run, agent, denied = self._begin(steps, history, prompt)
         while True:
             try:
-                return self._end(run, agent.run(messages=run.messages)["messages"], history, denied)
+                result = agent.run(messages=run.messages, hook_context=caller and {"algenta": caller})
+                return self._end(run, result, history, denied)
             except AlgentaToolDenied as denial:
                 self._note(denial, run, denied)
 
-    async def run_async(self, *steps, history=(), prompt="Go."):
+    async def run_async(self, *steps, history=(), prompt="Go.", caller=None):
         run, agent, denied = self._begin(steps, history, prompt)
         while True:
             try:
-                return self._end(
-                    run, (await agent.run_async(messages=run.messages))["messages"], history, denied
-                )
+                context = caller and {"algenta": caller}
+                result = await agent.run_async(messages=run.messages, hook_context=context)
+                return self._end(run, result, history, denied)
             except AlgentaToolDenied as denial:
                 self._note(denial, run, denied)
+
+    def answer(self, paused, approved, *, by=None, caller=None, pending=None):
+        """Approve or reject what a run left pending."""
+        answer = self.toolset.approve if approved else self.toolset.reject
+        messages = [answer(one, by=by, caller=caller) for one in pending or paused.pending]
+        outcomes = list(filter(None, map(extract_execution_outcome_from_tool_result, messages)))
+        results = [Seen("execute_decision", message.text, "ok") for message in messages]
+        return Run(results, outcomes, messages=[*paused.messages, *messages])
+
+    def settle(self):
+        return self.toolset.settle()
 
     def call_directly(self, tool, arguments):
         """Call a tool that the framework would not route, and return what it says."""
         self.toolset.warm_up()
-        return asyncio.run(self.toolset._open_gateway().call_async(tool, arguments)).message
+        return self.toolset._connection.gateway().call(Request(tool, arguments)).text
 
     @staticmethod
-    def stored(messages):
-        return [ChatMessage.from_dict(message.to_dict()) for message in messages]
+    def stored(messages, edit=str):
+        text = edit(json.dumps([message.to_dict() for message in messages]))
+        return [ChatMessage.from_dict(message) for message in json.loads(text)]
 
     def _begin(self, steps, history, prompt):
         run = Run(messages=[*history, ChatMessage.from_user(prompt)])
@@ -95,11 +110,13 @@ class Driver:
     def _note(denial, run, denied):
         run.messages = denial.messages
         for message in denial.messages:
-            if extract_execution_outcome_from_tool_result(message) == denial.blocked:
+            outcome = extract_execution_outcome_from_tool_result(message)
+            if isinstance(outcome, ExecutionBlocked) and outcome.decision_id == denial.blocked.decision_id:
                 denied.add(message.tool_call_result.origin.id)
 
     @staticmethod
-    def _end(run, messages, history, denied):
+    def _end(run, result, history, denied):
+        messages, run.pending = result["messages"], result.get("algenta_pending", [])
         new = messages[len(history) :]
         run.messages, run.results = messages, seen_in(new, denied)
         run.outcomes = list(filter(None, map(extract_execution_outcome_from_tool_result, new)))

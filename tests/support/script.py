@@ -4,10 +4,15 @@ A step is a call, a list of calls to make at once, or a function from the result
 """
 
 import json
+import math
 from dataclasses import dataclass, field
+
+from algenta_contract import Guardrails
 
 KEY = "de_test_0123456789abcdef"
 HOOK = "https://hooks.example/orders"
+LOOSE = Guardrails(require_evidence=False, allowed_hosts=["hooks.example"])
+"""Lets a script write the numbers and the URL, for tests of something other than the guardrails."""
 SAFE = [{"name": "revenue", "low": 900, "high": 1500}, {"name": "cost", "low": 400, "high": 800}]
 RISKY = [{"name": "revenue", "low": 100, "high": 900}, {"name": "cost", "low": 400, "high": 800}]
 
@@ -37,6 +42,8 @@ class Run:
     outcomes: list = field(default_factory=list)
     offered: dict = field(default_factory=dict)
     messages: list = field(default_factory=list)
+    pending: list = field(default_factory=list)
+    asked: object = None
 
     @property
     def signals(self):
@@ -82,10 +89,21 @@ def execute_id(decision_id, **more):
     return call("execute_decision", **{"decision_id": decision_id, "webhook_url": HOOK, **more})
 
 
-def logged(stub, confidence=0.9):
+def decide(variables=SAFE, **more):
+    """Simulate, log and execute, as a model does with default settings."""
+    return simulate(variables), log_run(), execute(webhook_url=None, **more)
+
+
+def logged(stub, confidence=0.9, **more):
     """The id of a decision that is put straight into the engine."""
-    request = {"chosen_action": "restock", "confidence": confidence}
+    request = {"chosen_action": "restock", "confidence": confidence, "risk_p5": 100, **more}
     return stub.engine.handle("log_decision", request, stub.engine.api_key)["id"]
+
+
+def hide_records(stub):
+    """Keep a lost write unknown, by refusing every lookup."""
+    for tool in ("get_decision", "list_decisions"):
+        stub.faults.answer(tool, status=403, times=math.inf)
 
 
 def text_result(payload, is_error=False):

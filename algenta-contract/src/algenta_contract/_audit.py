@@ -1,38 +1,64 @@
 """One log record for each tool call."""
 
 import logging
+import time
+
+from . import _tracing
+from ._calls import Blocked, Failed, Outcome, Request, Send
+from ._profiles import NEVER_MODEL_FACING_FIELDS
+from ._secrets import Redactor
 
 _logger = logging.getLogger("algenta.audit")
 _LONGEST_TEXT = 128
-_FORMAT = "tool=%s profile=%s outcome=%s gate=%s decision_id=%s scrubbed=%s duration_ms=%s"
+_ALWAYS_PRINTED = ("tool", "profile", "outcome", "gate", "decision_id", "scrubbed", "duration_ms")
 
 
-def listening() -> bool:
-    """Whether a record would go anywhere."""
-    return _logger.isEnabledFor(logging.INFO)
+def audited(send: Send, profile: str, redact: Redactor) -> Send:
+    """A layer that records each call, however it ends."""
+
+    async def layer(request: Request) -> Outcome:
+        started, outcome = time.perf_counter(), None
+        try:
+            outcome = await send(request)
+            return outcome
+        finally:
+            record(request, outcome or Failed(""), profile, redact, time.perf_counter() - started)
+
+    return layer
 
 
 def record(
-    *,
-    tool: str,
-    profile: str,
-    outcome: str,
-    gate: str | None,
-    decision_id: object,
-    scrubbed: tuple[str, ...],
-    seconds: float,
+    request: Request, outcome: Outcome, profile: str, redact: Redactor, seconds: float = 0, word: str = ""
 ) -> None:
-    """Log a call."""
-    fields = {
-        "tool": _one_word(tool),
+    """Log a call. With `word`, log a person's answer to it."""
+    if not _logger.isEnabledFor(logging.INFO):
+        return
+    entry = outcome.entry
+    texts = {
+        "tool": request.tool,
         "profile": profile,
-        "outcome": outcome,
-        "gate": _one_word(gate),
-        "decision_id": _one_word(decision_id),
-        "scrubbed": scrubbed,
+        "outcome": word or outcome.word,
+        "gate": outcome.execution.gate if isinstance(outcome, Blocked) else None,
+        "decision_id": (entry and entry.decision_id) or request.arguments.get("decision_id"),
+        "run_id": (entry and entry.run_id) or request.arguments.get("run_id"),
+        "user": request.user,
+        "request_id": request.request_id,
+        "approved_by": (entry and entry.approved_by) or request.approved_by,
+        "rejected_by": entry and entry.rejected_by,
+        "trace_id": _tracing.trace_id(),
+    }
+    fields = {
+        **{name: _one_word(redact.data(value)) for name, value in texts.items()},
+        "scrubbed": tuple(name for name in request.dropped if name in NEVER_MODEL_FACING_FIELDS),
+        "dropped": request.dropped,
         "duration_ms": round(seconds * 1000, 3),
     }
-    _logger.info(_FORMAT, *{**fields, "scrubbed": ",".join(scrubbed) or None}.values(), extra=fields)
+    printed = {
+        name: ",".join(value) or None if isinstance(value, tuple) else value
+        for name in (*_ALWAYS_PRINTED, *fields)
+        if (value := fields[name]) or name in _ALWAYS_PRINTED
+    }
+    _logger.info(" ".join(f"{name}=%s" for name in printed), *printed.values(), extra=fields)
 
 
 def _one_word(value: object) -> str | None:

@@ -6,15 +6,19 @@ class AlgentaError(Exception):
 
 
 class ConfigurationError(AlgentaError, ValueError):
-    """A setting is wrong. Only the developer can mend it."""
+    """A setting is wrong. Only the developer can fix it."""
+
+
+class LedgerError(AlgentaError):
+    """The ledger's database could not be read or written."""
 
 
 class CallRefused(AlgentaError):
-    """A call broke a rule and was not sent."""
+    """A call's tool or arguments are wrong, so it was not sent."""
 
-    def __init__(self, message: str, *, mendable: bool = True) -> None:
-        super().__init__(message)
-        self.mendable = mendable
+
+class CallDeferred(AlgentaError):
+    """A sender did not send a call, because its framework wants an approval first."""
 
 
 class Fault(AlgentaError):

@@ -1,70 +1,124 @@
-"""A policy joined to an engine: the one object that an adapter calls."""
+"""The one object that an adapter calls."""
 
+import copy
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 from mcp.types import Tool
 
-from ._call import Call, Result
-from ._evidence import Evidence
-from ._policy import Policy
-from ._secrets import Redactor
-from .transport import connection_to, run, run_async
-from .transport._endpoint import Endpoint
+from ._caller import NOBODY, Caller
+from ._calls import Outcome, Request
+from ._entry import LedgerEntry
+from ._errors import ConfigurationError
+from ._guardrails import Guardrails
+from ._path import Path
+from ._senders import HttpSender, Sender
+from ._settings import Settings
+from .ledger import Ledger
+from .rules import Policy
+from .tools import render
+from .transport import ServerFacts, close_idle_connections, connection_to, interrupt_with_this_thread, run
 
 
 class Gateway:
     """Lists and calls tools, from any thread or event loop. It holds nothing that must be closed.
 
-    Listing raises `AlgentaError`. A call raises none: it returns a `Result`.
+    It reads the environment when it is built. Listing raises `AlgentaError`; a call returns an `Outcome`.
+
+    Args:
+        settings: The application's settings.
+        sender: Carries the calls, in place of our transport. Then only the async methods work.
     """
 
-    def __init__(self, policy: Policy, endpoint: Endpoint) -> None:
-        self.policy, self.endpoint = policy, endpoint
-        self._redactor = Redactor([*endpoint.secrets, *policy.secrets])
+    def __init__(self, settings: Settings, sender: Sender | None = None) -> None:
+        self.settings, self.caller = settings, NOBODY
+        sender = sender or HttpSender(settings.endpoint())
+        self.ledger, self.address = Ledger(settings.ledger_url, sender.scope), sender.address
+        self.path = self._joined(self._policy(settings.guardrails), sender)
+
+    def acting_for(self, caller: Caller | None, **credentials: Any) -> Self:
+        """This gateway with one run's guardrails, key and other credentials."""
+        if caller is not None and not isinstance(caller, Caller):
+            raise ConfigurationError(f"A run's caller must be a Caller(...), not {type(caller).__name__}.")
+        own, sender = copy.copy(self), self.path.sender
+        own.caller = caller = caller or NOBODY
+        if caller.api_key:
+            credentials["api_key"] = caller.api_key.get_secret_value()
+        if credentials:
+            if not isinstance(sender, HttpSender):
+                raise ConfigurationError("A wrapped toolset has its own key, so a Caller cannot give one.")
+            sender = HttpSender(replace(self.settings, **credentials).endpoint())
+        if credentials or caller.guardrails:
+            own.path = self._joined(
+                self._policy(caller.guardrails) if caller.guardrails else self.path.policy, sender
+            )
+        return own
+
+    def through(self, sender: Sender) -> Self:
+        """This gateway with a sender that is bound to one call."""
+        own = copy.copy(self)
+        own.path = self._joined(self.path.policy, sender)
+        return own
 
     def tools(self, *, refresh: bool = False) -> Mapping[str, Tool]:
         """The model's tools. `refresh` asks the engine even if its list is cached."""
-        connection = connection_to(self.endpoint)
-        cached = None if refresh else connection.fresh_tools()
-        return self.policy.offer(cached or run(connection.list_tools(accept_stale=not refresh)))
+        interrupt_with_this_thread()
+        return (not refresh and self.path.cached_offer()) or run(self.path.offer(refresh=refresh))
 
     async def tools_async(self, *, refresh: bool = False) -> Mapping[str, Tool]:
         """`tools`, for async callers."""
-        connection = connection_to(self.endpoint)
-        cached = None if refresh else connection.fresh_tools()
-        return self.policy.offer(cached or await run_async(connection.list_tools(accept_stale=not refresh)))
+        cached = not refresh and self.path.cached_offer()
+        return cached or await self.path.sender.run(self.path.offer(refresh=refresh))
 
-    def call(
-        self,
-        name: str,
-        arguments: Mapping[str, Any],
-        evidence: Evidence | None = None,
-        *,
-        need_payload: bool = True,
-    ) -> Result:
+    def call(self, request: Request) -> Outcome:
         """Check a call, send it, and read the reply."""
-        with self.begin(name, arguments) as call:
-            tool, sent = call.admit(self.tools(), evidence)
-            call.settle(run(connection_to(self.endpoint).call_tool(tool, sent)), need_payload=need_payload)
-        return call.result
+        return run(self.path.call(self._own(request)))
 
-    async def call_async(
-        self,
-        name: str,
-        arguments: Mapping[str, Any],
-        evidence: Evidence | None = None,
-        *,
-        need_payload: bool = True,
-    ) -> Result:
+    async def call_async(self, request: Request) -> Outcome:
         """`call`, for async callers."""
-        with self.begin(name, arguments) as call:
-            tool, sent = call.admit(await self.tools_async(), evidence)
-            call.settle(
-                await run_async(connection_to(self.endpoint).call_tool(tool, sent)), need_payload=need_payload
-            )
-        return call.result
+        return await self.path.sender.run(self.path.call(self._own(request)))
 
-    def begin(self, name: str, arguments: Mapping[str, Any]) -> Call:
-        """A call that the caller drives itself."""
-        return Call(self.policy, name, arguments, address=self.endpoint.address, redactor=self._redactor)
+    def refuse(self, request: Request, reason: str) -> Outcome:
+        """End a call that the adapter could not make, for a reason that only the developer can fix."""
+        return self.path.refuse(request, reason)
+
+    def render(self, tool: str, text: str) -> str:
+        """What the model reads of a result's text."""
+        return render(tool, text, self.settings.max_result_chars)
+
+    async def preview(self, request: Request) -> Outcome:
+        """`Pending` with what an approver should see of an execution, or why it would not be sent."""
+        return await self.path.sender.run(self.path.preview(self._own(request)))
+
+    async def answer(self, request: Request, reason: str | None = None) -> Outcome | None:
+        """Record a rejection, or an approver whose name came after the call. `None` if there is no news."""
+        return await self.path.sender.run(self.path.answer(self._own(request), reason))
+
+    async def settle(self) -> list[LedgerEntry]:
+        """Look up this key's unknown decisions and executions, and give their entries as they then stand."""
+        return await self.path.sender.run(self.path.writer.settle())
+
+    async def server(self) -> ServerFacts | None:
+        """What the server says of itself, if our transport speaks to it."""
+        sender = self.path.sender
+        return (
+            await sender.run(connection_to(sender.endpoint).server())
+            if isinstance(sender, HttpSender)
+            else None
+        )
+
+    wait = staticmethod(run)
+    close = staticmethod(close_idle_connections)
+
+    def _own(self, request: Request) -> Request:
+        return request if self.caller is NOBODY else request.changed(caller=self.caller)
+
+    def _policy(self, guardrails: Guardrails | None) -> Policy:
+        settings = self.settings
+        return Policy(
+            settings.profile, guardrails or Guardrails(), settings.tool_names, for_model=settings.for_model
+        )
+
+    def _joined(self, policy: Policy, sender: Sender) -> Path:
+        return Path(policy, sender, self.ledger, for_model=self.settings.for_model)

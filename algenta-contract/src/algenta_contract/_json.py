@@ -1,9 +1,11 @@
 """JSON text, in and out."""
 
+import hashlib
 import re
 from typing import Any
 
 import msgspec
+from pydantic import BaseModel
 from pydantic_core import from_json
 
 MAX_DEPTH = 200  # pydantic-core's own limit
@@ -43,6 +45,21 @@ def parse_or_text(text: str) -> Any:
 def dump(value: Any) -> str:
     """Compact JSON, with non-ASCII text as it is."""
     return msgspec.json.encode(value).decode()
+
+
+def to_plain(value: Any) -> Any:
+    """One of the contract's values as dicts, lists and scalars."""
+    return msgspec.to_builtins(value, enc_hook=lambda model: BaseModel.model_dump(model, mode="json"))
+
+
+def from_plain(data: Any, kind: Any) -> Any:
+    """The reverse of `to_plain`."""
+    return msgspec.convert(data, kind, dec_hook=lambda model, fields: model.model_validate(fields))
+
+
+def digest(*parts: Any) -> str:
+    """A short name for some values, from which they cannot be read."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
 
 
 def compact(text: str) -> str:

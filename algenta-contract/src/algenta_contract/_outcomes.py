@@ -32,7 +32,7 @@ class ExecutionReceipt(BaseModel):
     decision_id: str | None = None
     """The decision that was executed."""
     webhook_url: str | None = None
-    """Where it was sent, or `[redacted]` when a guardrail sets the URL."""
+    """Where it was sent, or `[redacted]` when the application set the URL."""
     execution_status: str | None = None
     """`delivered`, or `failed` when the webhook refused it."""
     response_code: int | None = None
@@ -49,6 +49,8 @@ class ExecutionReceipt(BaseModel):
     """A digest of what the webhook was sent."""
     safety_overridden: bool | None = None
     """Whether an operator lifted the safety gates."""
+    read_back: bool = False
+    """The reply was lost, and this was read from the engine's record, which lacks some of the fields."""
 
     def is_delivered(self) -> bool:
         """Whether the webhook accepted the decision."""
@@ -83,12 +85,14 @@ class ExecutionBlocked(BaseModel):
     """The engine's error code."""
     message: str
     """Why the gate denied it."""
+    decision_id: str | None = None
+    """The decision that was denied."""
     override_hint: str | None = Field(default=None, repr=False)
     """How an operator can lift the gate. It is left out of the repr, which a model could be shown."""
 
 
 class ExecutionUnknown(BaseModel):
-    """The execution was sent and no answer came. It may or may not have been delivered."""
+    """The execution was sent, no answer came, and the engine's record does not say if it was delivered."""
 
     model_config = ConfigDict(frozen=True)
 

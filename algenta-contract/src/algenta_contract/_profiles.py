@@ -14,11 +14,13 @@ ToolProfile = Literal["observe", "govern", "execute", "full"]
 DEFAULT_PROFILE: Final[ToolProfile] = "observe"
 """The profile that is used when none is named."""
 
+GET_CONTRACT: Final = "get_contract"
+QUERY_DATA: Final = "query_data"
 SIMULATE: Final = "simulate"
 LOG_DECISION: Final = "log_decision"
 EXECUTE_DECISION: Final = "execute_decision"
 
-_OBSERVE = frozenset({"get_contract", "query_data", SIMULATE, "recommend"})
+_OBSERVE = frozenset({GET_CONTRACT, QUERY_DATA, SIMULATE, "recommend"})
 _GOVERN = _OBSERVE | {"plan_decision", LOG_DECISION}
 PROFILE_TOOLS: Final = _GOVERN | {EXECUTE_DECISION}
 """The seven tools that the profiles name."""
@@ -33,32 +35,45 @@ TOOL_PROFILES: Final[Mapping[ToolProfile, frozenset[str] | None]] = MappingProxy
 NEVER_MODEL_FACING_FIELDS: Final = frozenset({"force", "override_safety"})
 """The arguments that lift a gate. No model sees or sets them."""
 
-GATE_BYPASS_TOOLS: Final = frozenset(
+_BYPASSES = {
+    "loosen a gate or lift a hold": "update_execution_policy approve_agent_run resume_agent_run "
+    "pause_trigger record_outcome",
+    "create or widen access": "create_api_key invite_team_member update_team_member_role "
+    "create_capability_binding update_connector enable_skill create_billing_portal refresh_credits",
+    "take a URL, host or repository": "connect_data register_source create_connector preview_test_connector "
+    "preview_browse_connector test_capability_binding discover_capability_binding resolve_artifact_bridge "
+    "register_trigger submit_job test_webhook_delivery",
+    "act outside the engine, or spend": "fire_trigger execute_capability apply_repository "
+    "run_repository_fix create_deployment",
+    # Older servers do not mark these as destructive.
+    "destroy": "disconnect_data delete_connector disable_skill cancel_job cancel_agent_run delete_deployment "
+    "remove_team_member revoke_device revoke_api_key delete_decision delete_trigger",
+}
+GATE_BYPASS_TOOLS: Final = frozenset(" ".join(_BYPASSES.values()).split())
+"""The tools that `full` withholds, because they could defeat the gates or the guardrails."""
+
+NUMBERS: Final = MappingProxyType(
     {
-        "approve_agent_run",
-        "create_api_key",
-        "execute_capability",
-        "fire_trigger",
-        "invite_team_member",
-        "register_trigger",
-        "submit_job",
-        "test_webhook_delivery",
-        "update_execution_policy",
-        "update_team_member_role",
+        "expected_value": "expected_value",
+        "confidence": "confidence",
+        "risk_p5": "p5_downside",
+        "risk_p95": "p95_upside",
+        "risk_pol": "probability_of_loss",
     }
 )
-"""The tools of `full` that can loosen the gates, grant access, or call a URL without passing the gates."""
+"""Each number of `log_decision`, and its name in a `simulate` result."""
 
 
-def tools_of(profile: ToolProfile) -> frozenset[str] | None:
-    """Look a profile up, with a clear error for an unknown name."""
-    if not isinstance(profile, str) or profile not in TOOL_PROFILES:
-        raise ConfigurationError(f"Unknown profile {profile!r}. Choose one of: {', '.join(TOOL_PROFILES)}.")
-    return TOOL_PROFILES[profile]
+def profile_named(name: object) -> ToolProfile:
+    """A profile's name as it is listed, from any letter case."""
+    for profile in TOOL_PROFILES:
+        if isinstance(name, str) and name.strip().lower() == profile:
+            return profile
+    raise ConfigurationError(f"Unknown profile {name!r}. Choose one of: {', '.join(TOOL_PROFILES)}.")
 
 
 def is_read(tool: Tool) -> bool:
-    """Whether sending a call twice does no harm."""
+    """Whether a call changes nothing in the engine."""
     if tool.name in PROFILE_TOOLS:
         return tool.name not in PROFILE_WRITES
     return tool.annotations is not None and tool.annotations.read_only_hint is True

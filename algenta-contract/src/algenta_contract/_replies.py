@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mcp.types import CallToolResult, TextContent
 from pydantic import BaseModel, ValidationError
 
 from . import _json
 from ._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionReceipt, without_flags
 
 BLOCKED_PREFIX = "execution_blocked_"
-_MENDABLE_CODES = frozenset({"invalid_argument", "invalid_arguments", "validation_error"})
+_FIXABLE_CODES = frozenset({"invalid_argument", "invalid_arguments", "validation_error"})
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class EngineError:
     message: str
     code: str | None = None
     status: int | None = None
-    mendable: bool = False
+    fixable: bool = False
     """Other arguments could make the call work."""
 
     @property
@@ -43,7 +44,17 @@ def text_of(envelope: Mapping[str, Any]) -> str:
         value = structured["result"] if boxed else structured
         return value if isinstance(value, str) else _json.dump(value)
     blocks = envelope.get("content") or ()
-    return "\n".join(block["text"] if block.get("type") == "text" else _json.dump(block) for block in blocks)
+    texts = [block["text"] if block.get("type") == "text" else _json.dump(block) for block in blocks]
+    if len(texts) > 1:  # A gateway may put a notice of its own beside the engine's one object.
+        own = [b["text"] for b in blocks if b.get("type") == "text" and b["text"].lstrip().startswith("{")]
+        if len(own) == 1:
+            return str(own[0])
+    return "\n".join(texts)
+
+
+def text_envelope(text: str, *, is_error: bool = False) -> dict[str, Any]:
+    """An MCP tool result with one text block."""
+    return CallToolResult(content=[TextContent(text=text)], is_error=is_error).model_dump(by_alias=True)
 
 
 class _NoError(BaseModel):
@@ -68,13 +79,13 @@ def read_error(payload: Any, *, flagged: bool) -> EngineError | None:
     if isinstance(error, str) and error:
         status = _first(payload, "status_code", int)
         message = ": ".join(filter(None, (error, _first(payload, "message", str))))
-        return EngineError(message, status=status, mendable=status in (None, 400, 422))
+        return EngineError(message, status=status, fixable=status in (None, 400, 422))
     code, status = _first(payload, "code", str), _first(payload, "status_code", int)
     message = _reason(payload) or (payload if isinstance(payload, str) else _json.dump(payload))
     if details := _first(payload, "details", (list, dict)):
         message = f"{message} {_json.dump(details)}"
-    mendable = code in _MENDABLE_CODES or (status in (400, 422) and "configuration" not in (code or ""))
-    return EngineError(message, code, status, mendable)
+    fixable = code in _FIXABLE_CODES or (status in (400, 422) and "configuration" not in (code or ""))
+    return EngineError(message, code, status, fixable)
 
 
 def read_execution(payload: Any) -> ExecutionReceipt | ExecutionBlocked | None:
@@ -103,6 +114,7 @@ def _read_denial(payload: dict[str, Any]) -> ExecutionBlocked | None:
         gate=gate,
         code=code or _first(payload, "code", str) or BLOCKED_PREFIX + gate,
         message=without_flags(_reason(payload) or "") or f"The {gate} gate denied this decision.",
+        decision_id=payload.get("decision_id") if isinstance(payload.get("decision_id"), str) else None,
         override_hint=hint,
     )
 

@@ -4,20 +4,11 @@ from typing import Any
 
 from . import _json
 from ._outcomes import ExecutionBlocked, ExecutionOutcome, ExecutionUnknown
-from ._profiles import SIMULATE
-from ._replies import read_execution
+from ._profiles import EXECUTE_DECISION
+from ._replies import read_execution, text_of
 
-OUTCOME_UNKNOWN = "outcome unknown"
-
-
-def unknown_message(tool: str, cause: object) -> str:
-    """What the model is told of a write that got no answer."""
-    advice = (
-        "It was only a simulation, so you may run it again."
-        if tool == SIMULATE
-        else "It may have taken effect. Do not repeat this call; tell the user, who can check."
-    )
-    return f"{tool}: {OUTCOME_UNKNOWN}. {cause} {advice}"
+TOOL_KEY = "algenta/tool"
+"""Names the tool in an envelope's `_meta`, so that another tool's data is never read as an outcome."""
 
 
 def write_outcome(outcome: ExecutionOutcome) -> str:
@@ -27,16 +18,37 @@ def write_outcome(outcome: ExecutionOutcome) -> str:
         return _json.dump({"blocked": True, **fields, "advice": "Do not try again. Tell the user."})
     if isinstance(outcome, ExecutionUnknown):
         return _json.dump({"outcome_unknown": True, **outcome.model_dump()})
-    return outcome.model_dump_json()
+    return outcome.model_dump_json(exclude_defaults=True)
 
 
-def read_outcome(content: Any) -> ExecutionOutcome | None:
-    """The outcome in the content of an `execute_decision` result, as text or parsed."""
-    try:
-        payload = _json.parse(content) if isinstance(content, str) else content
-        match payload:
-            case {"outcome_unknown": True, "decision_id": str(decision_id), "message": str(message)}:
-                return ExecutionUnknown(decision_id=decision_id, message=message)
-        return read_execution(payload)
-    except ValueError:
+def read_outcome(
+    content: Any, tool: str = EXECUTE_DECISION, decision_id: Any = None
+) -> ExecutionOutcome | None:
+    """The outcome in a tool's result: its text, that text parsed, or an MCP envelope.
+
+    Args:
+        content: The result.
+        tool: The tool's name in the conversation, which may have a prefix.
+        decision_id: The call's argument, for a denial that does not name its decision.
+    """
+    if not f"_{tool}".endswith(f"_{EXECUTE_DECISION}"):
         return None
+    try:
+        outcome = _outcome_in(_json.parse(content) if isinstance(content, str) else content)
+    except (ValueError, LookupError, TypeError, AttributeError):  # It only looked like one.
+        return None
+    if isinstance(outcome, ExecutionBlocked) and not outcome.decision_id and isinstance(decision_id, str):
+        return outcome.model_copy(update={"decision_id": decision_id.strip()})
+    return outcome
+
+
+def _outcome_in(value: Any) -> ExecutionOutcome | None:
+    match value:
+        case {"outcome_unknown": True, "decision_id": str(decision_id), "message": str(message)}:
+            return ExecutionUnknown(decision_id=decision_id, message=message)
+        case {"content": _} | {"structuredContent": _} if "execution_status" not in value:
+            meta = value.get("_meta") or {}
+            return read_outcome(text_of(value), meta.get(TOOL_KEY, EXECUTE_DECISION), meta.get("decision_id"))
+        case dict() if value.keys() & {"decision_id", "code", "error", "detail"}:
+            return read_execution(value)
+    return None

@@ -7,20 +7,27 @@ from algenta_contract import (
     NEVER_MODEL_FACING_FIELDS,
     PROFILE_TOOLS,
     TOOL_PROFILES,
+    Caller,
     ConfigurationError,
     ExecutionBlocked,
     ExecutionOutcome,
     ExecutionReceipt,
     ExecutionUnknown,
     Guardrails,
+    Ledger,
+    LedgerEntry,
+    LedgerError,
+    PendingExecution,
     ToolProfile,
+    __version__,
 )
 
 from ._results import extract_execution_outcome_from_tool_result
-
-# Saved pipelines name these three modules.
 from .components import AlgentaDecisionExecutor, AlgentaToolCaller
-from .hooks import AlgentaGovernanceHook, AlgentaToolDenied, build_algenta_governance_hooks
+
+# Saved pipelines name these modules.
+from .confirmation import AlgentaConfirmationStrategy
+from .hooks import AlgentaCallerHook, AlgentaGovernanceHook, AlgentaToolDenied, build_algenta_governance_hooks
 from .toolset import AlgentaToolset, create_algenta_tools
 
 __all__ = [
@@ -30,18 +37,26 @@ __all__ = [
     "NEVER_MODEL_FACING_FIELDS",
     "PROFILE_TOOLS",
     "TOOL_PROFILES",
+    "AlgentaCallerHook",
+    "AlgentaConfirmationStrategy",
     "AlgentaDecisionExecutor",
     "AlgentaGovernanceHook",
     "AlgentaToolCaller",
     "AlgentaToolDenied",
     "AlgentaToolset",
+    "Caller",
     "ConfigurationError",
     "ExecutionBlocked",
     "ExecutionOutcome",
     "ExecutionReceipt",
     "ExecutionUnknown",
     "Guardrails",
+    "Ledger",
+    "LedgerEntry",
+    "LedgerError",
+    "PendingExecution",
     "ToolProfile",
+    "__version__",
     "build_algenta_governance_hooks",
     "create_algenta_tools",
     "extract_execution_outcome_from_tool_result",

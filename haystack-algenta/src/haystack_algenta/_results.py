@@ -1,81 +1,86 @@
-"""A call's result in Haystack's terms: an envelope, a message's text, or an exception."""
+"""An outcome in Haystack's terms: an envelope, a message's text, or an exception."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from haystack.dataclasses import ChatMessage, ToolCallResult
 from haystack_integrations.tools.mcp import MCPConnectionError, MCPInvocationError
+from pydantic_core import to_json
 
-from algenta_contract import ExecutionOutcome
+from algenta_contract import ConfigurationError, ExecutionOutcome
 from algenta_contract.adapter import (
-    EXECUTE_DECISION,
-    Result,
-    compact,
-    dump,
-    parse_or_text,
+    Blocked,
+    Data,
+    Executed,
+    Outcome,
+    Pending,
+    Refused,
+    Request,
+    Sender,
     read_outcome,
-    text_of,
-    write_outcome,
 )
 
-# Kept in an envelope's `_meta`, so that another tool's data is never read as an outcome.
-_TOOL = "algenta/tool"
+TOOL_KEY = "algenta/tool"
 
 
-def checked(tool: str, result: Result) -> Result:
-    """Raise unless the engine answered with a payload, a receipt or a denial."""
-    if result.mender == "developer":
-        raise MCPConnectionError(result.message, operation="call_tool")
-    if result.status in ("unknown", "refused", "error"):
-        raise MCPInvocationError(result.message, tool)
-    return result
+class Envelope(str):
+    """The serialized MCP envelope, as `MCPToolset` returns it. Its outcome saves a second parse."""
+
+    outcome: Outcome | None = None
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
 
 
-def envelope_of(tool: str, result: Result) -> str:
-    """The serialized MCP envelope, as `MCPToolset` returns it."""
-    return dump({**result.envelope, "_meta": {**(result.envelope.get("_meta") or {}), _TOOL: tool}})
+def checked(tool: str, outcome: Outcome) -> Data | Executed | Blocked | Pending:
+    """Raise unless the call has a result, a receipt or a denial, or waits for approval."""
+    if isinstance(outcome, Data | Executed | Blocked | Pending):
+        return outcome
+    if outcome.fixer != "developer":
+        raise MCPInvocationError(outcome.text, tool)
+    if isinstance(outcome, Refused):
+        raise ConfigurationError(outcome.text)
+    raise MCPConnectionError(outcome.text, operation="call_tool")
 
 
-def state_value_of(result: Result) -> Any:
+def envelope_of(request: Request, outcome: Outcome) -> Envelope:
+    """What `Tool.invoke()` returns."""
+    result = outcome.envelope or Sender.result(outcome.text, is_error=isinstance(outcome, Blocked))
+    meta = {**(result.get("_meta") or {}), TOOL_KEY: request.tool}
+    if isinstance(outcome, Blocked):
+        meta["decision_id"] = outcome.execution.decision_id
+    elif isinstance(outcome, Pending):
+        meta["algenta_pending"] = outcome.execution
+    envelope = Envelope(to_json({**result, "_meta": meta}), "utf-8")
+    envelope.outcome = outcome
+    return envelope
+
+
+def value_of(outcome: Data | Executed | Blocked | Pending) -> Any:
     """The parsed payload, which is what a mapping's `source` picks from."""
-    return parse_or_text(result.message) if result.status == "blocked" else result.payload
-
-
-def text_for_model(envelope: str) -> str:
-    """What the model reads of an envelope."""
-    parsed = parse_or_text(envelope)
-    outcome = _outcome_in(parsed)
-    return write_outcome(outcome) if outcome else compact(text_of(parsed))
+    if isinstance(outcome, Data | Executed):
+        return outcome.value
+    return json.loads(outcome.text) if isinstance(outcome, Blocked) else outcome.text
 
 
 def extract_execution_outcome_from_tool_result(
     raw: str | Mapping[str, Any] | ChatMessage | ToolCallResult | Exception | None,
 ) -> ExecutionOutcome | None:
-    """Read the typed outcome of `execute_decision`.
+    """Read the typed outcome of `execute_decision`, under any prefix.
 
     Args:
-        raw: What `Tool.invoke()` returned or raised, a message of an Agent, its `ToolCallResult`,
-            or that result's text. The text alone does not say which tool it came from, so prefer the message.
+        raw: What `Tool.invoke()` returned or raised, a message of an Agent or from `approve()`, a
+            `ToolCallResult`, or its text. The text does not name its tool, so prefer the message.
 
     Returns:
         An `ExecutionReceipt`, `ExecutionBlocked` or `ExecutionUnknown`. `None` for anything else.
     """
     content: Any = raw.tool_call_result if isinstance(raw, ChatMessage) else raw
+    if isinstance(raw, ChatMessage) and TOOL_KEY in raw.meta:
+        return read_outcome((raw.text or "").partition("\n")[2])
     if isinstance(content, ToolCallResult):
-        if content.origin.tool_name != EXECUTE_DECISION:
-            return None
-        content = content.result
-    try:
-        return _outcome_in(parse_or_text(str(content)) if isinstance(content, str | Exception) else content)
-    except (ValueError, LookupError, TypeError, AttributeError):  # It only looked like an envelope.
-        return None
-
-
-def _outcome_in(value: Any) -> ExecutionOutcome | None:
-    if not isinstance(value, dict):
-        return None
-    if "execution_status" in value or not value.keys() & {"content", "structuredContent"}:
-        return read_outcome(value) if value.keys() & {"decision_id", "code", "error", "detail"} else None
-    if (value.get("_meta") or {}).get(_TOOL, EXECUTE_DECISION) != EXECUTE_DECISION:
-        return None
-    return read_outcome(text_of(value))
+        return read_outcome(
+            content.result, content.origin.tool_name, content.origin.arguments.get("decision_id")
+        )
+    return read_outcome(str(content) if isinstance(content, Exception) else content)

@@ -1,98 +1,109 @@
-"""The connection settings that the toolset and the components share, and how they are saved."""
+"""The settings that the toolset and the components share, and how they are saved."""
 
 import re
+import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from haystack.utils import Secret
+import cachetools
+from haystack.utils import Secret, deserialize_callable, serialize_callable
 from pydantic import SecretStr
 
-from algenta_contract import ConfigurationError, Guardrails, ToolProfile
-from algenta_contract.adapter import (
-    API_KEY_VARIABLE,
-    BASE_URL_VARIABLE,
-    Gateway,
-    Policy,
-    check_guardrails,
-    names_a_secret,
-    resolve_endpoint,
-    url_holds_a_secret,
-)
+from algenta_contract import Caller, ConfigurationError, Guardrails
+from algenta_contract.adapter import Gateway, Settings
 
-Text = str | Secret
-
-KEY_FROM_ENVIRONMENT = Secret.from_env_var(API_KEY_VARIABLE, strict=False)
+KEY_FROM_ENVIRONMENT = Secret.from_env_var("ALGENTA_API_KEY", strict=False)
+_VARIABLES = {
+    "base_url": "ALGENTA_BASE_URL",
+    "api_key": "ALGENTA_API_KEY",
+    "ledger_url": "ALGENTA_LEDGER_URL",
+}
+_RENAMED = {"connection_timeout": "connect_timeout", "invocation_timeout": "read_timeout"}
 
 
-@dataclass
-class Settings:
-    """Holds each secret as a `Secret`, so that no repr shows one."""
+class Connection:
+    """Holds each secret as a `Secret`, so that no repr shows one, and reads them again for each call.
 
-    base_url: Text | None
-    api_key: Text | None
-    headers: Mapping[str, Text] | None
-    connection_timeout: float
-    invocation_timeout: float
-    max_reply_bytes: int
-    guardrails: Guardrails | None
+    Args:
+        given: The user's arguments, which are what is saved.
+        fixed: More settings for the contract.
+    """
 
-    def __post_init__(self) -> None:
-        check_guardrails(self.guardrails)
-        if not isinstance(self.base_url, Secret | None):
-            url = str(self.base_url)
-            self.base_url = _hidden(url) if url_holds_a_secret(url) else url
-        self.api_key = KEY_FROM_ENVIRONMENT if self.api_key is None else _hidden(self.api_key)
-        given = self.headers or {}
-        self.headers = {
-            name: _hidden(value) if names_a_secret(name) else value for name, value in given.items()
+    def __init__(self, given: dict[str, Any], **fixed: Any) -> None:
+        url, headers = given["base_url"], given["headers"] or {}
+        if not isinstance(url, Secret | None):
+            url = _hidden(str(url)) if Settings.is_secret_url(str(url)) else str(url)
+        self._secrets = {
+            "base_url": url,
+            "api_key": KEY_FROM_ENVIRONMENT if given["api_key"] is None else _hidden(given["api_key"]),
+            "ledger_url": _hidden(given["ledger_url"]),
         }
-
-    def gateway(self, profile: ToolProfile) -> Gateway:
-        """Resolve the secrets and the environment. This sends nothing."""
-        endpoint = resolve_endpoint(
-            base_url=None if self.base_url is None else _resolved(self.base_url),
-            api_key=None if self.api_key in (None, KEY_FROM_ENVIRONMENT) else _resolved(self.api_key),
-            headers={name: _resolved(value) for name, value in (self.headers or {}).items()},
-            connect_timeout=self.connection_timeout,
-            read_timeout=self.invocation_timeout,
-            max_reply_bytes=self.max_reply_bytes,
+        self._headers = {
+            k: _hidden(value) if Settings.is_secret_header(k) else value for k, value in headers.items()
+        }
+        self._plain = {name: value for name, value in given.items() if name not in ("headers", *_VARIABLES)}
+        self.settings = Settings(
+            **{_RENAMED.get(name, name): value for name, value in self._plain.items()}, **fixed
         )
-        return Gateway(Policy(profile, self.guardrails), endpoint)
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"base_url={self._secrets['base_url']!r}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_open": None}
+
+    def close(self) -> None:
+        """Forget the gateway, so that the next one reads the environment again."""
+        self._open: tuple[dict[str, Any], Gateway, Any] | None = None
+
+    def gateway(self, caller: Caller | None = None) -> Gateway:
+        """The gateway for the secrets as they now are. This sends nothing."""
+        values = {name: _resolved(value) for name, value in self._secrets.items()}
+        values["headers"] = {name: _resolved(value) for name, value in self._headers.items()}
+        if (opened := self._open) is None or opened[0] != values:
+            # With the default key, the contract reads the variable, and lets a key in the headers outrank it.
+            key: dict[str, Any] = (
+                {"api_key": None} if self._secrets["api_key"] == KEY_FROM_ENVIRONMENT else {}
+            )
+            gateway = Gateway(replace(self.settings, **values | key))
+            remembering = cachetools.cached(cachetools.LRUCache(256), lock=threading.Lock())
+            opened = self._open = values, gateway, remembering(gateway.acting_for)
+        return opened[1] if caller is None else opened[2](caller)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data. A secret that was given as text is saved as a variable that must hold it."""
         headers = {
             name: _saved(value, "ALGENTA_HEADER_" + re.sub(r"\W", "_", name.strip()).upper())
-            for name, value in (self.headers or {}).items()
+            for name, value in self._headers.items()
         }
-        return {
-            **vars(self),
-            "base_url": _saved(self.base_url, BASE_URL_VARIABLE),
-            "api_key": _saved(self.api_key, API_KEY_VARIABLE),
-            "headers": headers or None,
-            "guardrails": self.guardrails and self.guardrails.to_dict(),
-        }
+        guardrails = self.settings.guardrails and self.settings.guardrails.to_dict()
+        if guardrails and callable(function := guardrails.get("require_approval")):
+            guardrails["require_approval"] = {"function": serialize_callable(function)}
+        secrets = {name: _saved(value, _VARIABLES[name]) for name, value in self._secrets.items()}
+        return {**self._plain, **secrets, "headers": headers or None, "guardrails": guardrails}
 
 
 def loaded(saved: Mapping[str, Any]) -> dict[str, Any]:
     """Saved settings as keyword arguments."""
-    settings = dict(saved)
-    for name in settings.keys() & {"base_url", "api_key"}:
-        settings[name] = _secret(settings[name])
+    settings = {name: _secret(value) if name in _VARIABLES else value for name, value in saved.items()}
     if headers := settings.get("headers"):
         settings["headers"] = {name: _secret(value) for name, value in headers.items()}
     if (guardrails := settings.get("guardrails")) is not None:
+        match guardrails:
+            case {"require_approval": {"function": str(path)}}:
+                guardrails = {**settings["guardrails"], "require_approval": deserialize_callable(path)}
         settings["guardrails"] = Guardrails.from_dict(guardrails)
     return settings
 
 
-def _hidden(value: Text | SecretStr) -> Text:
+def _hidden(value: Any) -> Any:
     value = value.get_secret_value() if isinstance(value, SecretStr) else value
     return Secret.from_token(value) if isinstance(value, str) and value else value
 
 
-def _resolved(value: Text | None) -> Any:
+def _resolved(value: Any) -> Any:
     if not isinstance(value, Secret):
         return value
     try:
@@ -101,7 +112,7 @@ def _resolved(value: Text | None) -> Any:
         raise ConfigurationError(str(unset)) from None
 
 
-def _saved(value: Text | None, variable: str) -> Any:
+def _saved(value: Any, variable: str) -> Any:
     if not isinstance(value, Secret):
         return value
     return (Secret.from_env_var(variable) if value.type.value == "token" else value).to_dict()

@@ -1,6 +1,8 @@
 """One engine tool as a Haystack `Tool`."""
 
-from collections.abc import Callable, Iterator
+import inspect
+import uuid
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,12 +11,25 @@ from haystack.tools.errors import ToolInvocationError
 from haystack.tools.tool import Tool
 from haystack_integrations.tools.mcp import MCPInvocationError
 from mcp import types
+from pydantic_core import to_json
 
-from algenta_contract import ConfigurationError
-from algenta_contract.adapter import PROFILE_WRITES, Gateway, Result
+from algenta_contract.adapter import Data, Gateway, Outcome, Request, is_read
 
-from ._evidence import LogAttempt
-from ._results import checked, envelope_of, state_value_of, text_for_model
+from ._results import Envelope, checked, envelope_of, value_of
+from ._runs import CALLERS_IN_STATE, caller_in, run_of
+from ._settings import Connection
+
+# Haystack lets a model's argument outrank one from the State, so the model must not know this name.
+_RUN = f"algenta_{uuid.uuid4().hex}"
+
+
+def _signature(annotation: object) -> inspect.Signature:
+    run = inspect.Parameter(_RUN, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    return inspect.Signature([run])
+
+
+# A write gets the live State, which makes a step's calls run one at a time. A read gets only the callers.
+_SIGNATURES = {True: _signature(dict), False: _signature(State)}
 
 
 class AlgentaTool(Tool):
@@ -24,12 +39,8 @@ class AlgentaTool(Tool):
     so an Agent hands it to the developer and not to the model.
     """
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if (original := getattr(self.function, "__name__", None)) in PROFILE_WRITES - {self.name}:
-            raise ConfigurationError(
-                f"{original} cannot be renamed: the hook and the guardrails find it by name."
-            )
+    offered_by: Any = None
+    """On a run's own copy, that run's copy of the toolset."""
 
     def invoke(self, /, **kwargs: Any) -> Any:
         """Call the tool, and return the serialized MCP envelope."""
@@ -53,46 +64,55 @@ class AlgentaTool(Tool):
 
 def build_tool(
     spec: types.Tool,
-    gateway: Callable[[], Gateway],
+    connection: Connection,
+    prefix: str | None,
     inputs_from_state: dict[str, str] | None,
     outputs_to_state: dict[str, dict[str, Any]] | None,
     outputs_to_string: dict[str, Any] | None,
 ) -> AlgentaTool:
     """A tool that asks for the gateway on each call, and so outlives `close()`."""
-    name, parsed = spec.name, bool(outputs_to_state) or _names_a_source(outputs_to_string)
+    name, reads = spec.name, is_read(spec)
+    parsed = bool(outputs_to_state) or _names_a_source(outputs_to_string)
 
-    def finish(result: Result) -> Any:
-        checked(name, result)
-        return state_value_of(result) if parsed else envelope_of(name, result)
+    def begin(arguments: dict[str, Any]) -> tuple[Gateway, Request, State | None]:
+        given = arguments.pop(_RUN, None)
+        if not isinstance(given, State):
+            return connection.gateway(caller_in(given, prefix)), Request(name, arguments), None
+        request = Request(name, arguments, run=run_of(given).run, step=given.data.get("step_count"))
+        return connection.gateway(caller_in(given.data.get("hook_context"), prefix)), request, given
+
+    def finish(request: Request, outcome: Outcome, state: State | None) -> Any:
+        if state is not None:
+            run_of(state).saw(outcome, state)
+        outcome = checked(name, outcome)
+        return value_of(outcome) if parsed else envelope_of(request, outcome)
 
     def call(**arguments: Any) -> Any:
-        return finish(gateway().call(name, arguments, need_payload=parsed))
+        gateway, request, state = begin(arguments)
+        return finish(request, gateway.call(request), state)
 
     async def call_async(**arguments: Any) -> Any:
-        return finish(await gateway().call_async(name, arguments, need_payload=parsed))
+        gateway, request, state = begin(arguments)
+        return finish(request, await gateway.call_async(request), state)
 
-    # Haystack passes the live State to a parameter of that type.
-    def call_with_state(algenta_state: State | None = None, **arguments: Any) -> Any:
-        attempt = LogAttempt(arguments, algenta_state)
-        return finish(attempt.ended(gateway().call(name, arguments, attempt.evidence)))
+    def text_for_model(result: Any) -> str:
+        if not (isinstance(result, Envelope) and (outcome := result.outcome)):
+            outcome = Data(result if isinstance(result, str) else to_json(result).decode())
+        whole = name == "execute_decision" or not isinstance(outcome, Data)
+        return outcome.text if whole else connection.gateway().render(name, outcome.text)
 
-    async def call_with_state_async(algenta_state: State | None = None, **arguments: Any) -> Any:
-        attempt = LogAttempt(arguments, algenta_state)
-        return finish(attempt.ended(await gateway().call_async(name, arguments, attempt.evidence)))
-
-    needs_state = gateway().policy.needs_evidence(name)
-    function: Callable[..., Any] = call_with_state if needs_state else call
-    function.__name__ = name
+    vars(call)["__signature__"] = vars(call_async)["__signature__"] = _SIGNATURES[reads]
+    callers = {CALLERS_IN_STATE: _RUN, "hook_context": _RUN} if reads else {}
     tool = AlgentaTool(
-        name=name,
+        name=f"{prefix}_{name}" if prefix else name,
         description=spec.description or "",
         # Haystack checks a schema against the meta-schema, which takes milliseconds for each tool.
         parameters=spec.input_schema if inputs_from_state else {},
-        function=function,
-        async_function=call_with_state_async if needs_state else call_async,
-        inputs_from_state=inputs_from_state,
+        function=call,
+        async_function=call_async,
+        inputs_from_state={**callers, **(inputs_from_state or {})} or None,
         outputs_to_state=outputs_to_state,
-        outputs_to_string=outputs_to_string or (None if parsed else {"handler": text_for_model}),
+        outputs_to_string=outputs_to_string or {"handler": text_for_model},
     )
     tool.parameters = spec.input_schema
     return tool

@@ -1,16 +1,22 @@
-"""The hook that turns a denial into an exception."""
+"""The hooks: one offers each caller its own tools, and one turns a denial into an exception."""
 
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from haystack import default_from_dict, default_to_dict
 from haystack.components.agents import State
 from haystack.dataclasses import ChatMessage
 
-from algenta_contract import AlgentaError, ExecutionBlocked, ExecutionReceipt, ExecutionUnknown
+from algenta_contract import (
+    AlgentaError,
+    ExecutionBlocked,
+    ExecutionReceipt,
+    ExecutionUnknown,
+    PendingExecution,
+)
+from algenta_contract.adapter import Gateway
 
-from ._results import extract_execution_outcome_from_tool_result
+from ._runs import CALLER_KEY, CALLERS_IN_STATE, PENDING_KEY, caller_in, run_of
 
 
 class AlgentaToolDenied(AlgentaError):
@@ -22,6 +28,7 @@ class AlgentaToolDenied(AlgentaError):
         messages: The conversation so far, with every result of the denied step.
         receipts: The receipts of executions that ran in the same step.
         unknowns: The executions of the same step whose answer was lost.
+        pending: The executions of the same step that wait for approval.
     """
 
     def __init__(
@@ -30,34 +37,18 @@ class AlgentaToolDenied(AlgentaError):
         messages: Sequence[ChatMessage] = (),
         receipts: Sequence[ExecutionReceipt] = (),
         unknowns: Sequence[ExecutionUnknown] = (),
+        pending: Sequence[PendingExecution] = (),
     ) -> None:
         super().__init__(blocked)
         self.gate, self.blocked = blocked.gate, blocked
         self.messages, self.receipts, self.unknowns = list(messages), list(receipts), list(unknowns)
+        self.pending = list(pending)
 
     def __str__(self) -> str:
         return f"The {self.gate} gate denied execute_decision: {self.blocked.message}"
 
 
-class AlgentaGovernanceHook:
-    """An `after_tool` hook that raises `AlgentaToolDenied` when the step that just ran met a denial."""
-
-    allowed_hook_points = ("after_tool",)
-
-    def run(self, state: State) -> None:
-        """Read the step's results, and no earlier ones."""
-        messages = state.data.get("messages") or []  # `state.get` would copy the whole history.
-        step = list(takewhile(lambda message: message.tool_call_result, reversed(messages)))
-        outcomes = [extract_execution_outcome_from_tool_result(message) for message in reversed(step)]
-        if blocked := next((o for o in outcomes if isinstance(o, ExecutionBlocked)), None):
-            receipts = [o for o in outcomes if isinstance(o, ExecutionReceipt)]
-            unknowns = [o for o in outcomes if isinstance(o, ExecutionUnknown)]
-            raise AlgentaToolDenied(blocked, messages, receipts, unknowns)
-
-    async def run_async(self, state: State) -> None:
-        """`run`, for async agents."""
-        self.run(state)
-
+class _Saved:
     def to_dict(self) -> dict[str, Any]:
         """Save the hook."""
         return default_to_dict(self)
@@ -68,6 +59,59 @@ class AlgentaGovernanceHook:
         return default_from_dict(cls, data)
 
 
-def build_algenta_governance_hooks() -> dict[Any, list[Any]]:
-    """The value for `Agent(hooks=...)` that stops the Agent with `AlgentaToolDenied` at a denial."""
-    return {"after_tool": [AlgentaGovernanceHook()]}
+class AlgentaCallerHook(_Saved):
+    """A `before_run` hook that offers the model the tools, destinations and data sets of the run's `Caller`.
+
+    Without it a caller still governs each call, but the model is offered the toolset's own tools.
+    """
+
+    allowed_hook_points = ("before_run",)
+
+    def run(self, state: State) -> None:
+        """Fit the run's tools to its caller."""
+        if state.data.get("hook_context"):
+            Gateway.wait(self.run_async(state))
+
+    async def run_async(self, state: State) -> None:
+        """`run`, for async agents."""
+        context = state.data.get("hook_context") or {}
+        callers = {key: value for key, value in context.items() if f"{key}_".startswith(f"{CALLER_KEY}_")}
+        if len(callers) < len(context):  # Haystack would copy all of the context for each read.
+            state.data[CALLERS_IN_STATE] = callers
+        for tools in filter(
+            None, (getattr(tool, "offered_by", None) for tool in state.data.get("tools", ()))
+        ):
+            if (caller := caller_in(callers, tools.source.prefix)) and (caller.api_key or caller.guardrails):
+                await tools.act_for(caller)
+
+
+class AlgentaGovernanceHook(_Saved):
+    """An `after_tool` hook that raises `AlgentaToolDenied` when the step that just ran met a denial."""
+
+    allowed_hook_points = ("after_tool",)
+
+    def run(self, state: State) -> None:
+        """Read what came over the wire in this step. Another hook may have rewritten the messages."""
+        run = run_of(state)
+        outcomes, run.executions = run.executions, []
+        if blocked := next((o for o in outcomes if isinstance(o, ExecutionBlocked)), None):
+            receipts = [o for o in outcomes if isinstance(o, ExecutionReceipt)]
+            unknowns = [o for o in outcomes if isinstance(o, ExecutionUnknown)]
+            pending = state.data.get(PENDING_KEY, ())
+            raise AlgentaToolDenied(blocked, state.data.get("messages") or [], receipts, unknowns, pending)
+
+    async def run_async(self, state: State) -> None:
+        """`run`, for async agents."""
+        self.run(state)
+
+
+def build_algenta_governance_hooks(hooks: Mapping[Any, Sequence[Any]] | None = None) -> dict[Any, list[Any]]:
+    """The value for `Agent(hooks=...)` that stops the Agent with `AlgentaToolDenied` at a denial.
+
+    Args:
+        hooks: Your own hooks, by hook point. They run before these.
+    """
+    joined = {point: list(own) for point, own in (hooks or {}).items()}
+    joined.setdefault("before_run", []).append(AlgentaCallerHook())
+    joined.setdefault("after_tool", []).append(AlgentaGovernanceHook())
+    return joined

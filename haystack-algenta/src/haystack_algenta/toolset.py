@@ -1,35 +1,39 @@
 """The toolset."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping
+import copy
+import inspect
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ParamSpec, Self
 
 from haystack.core.serialization import generate_qualified_class_name
+from haystack.tools.tool import Tool
+from haystack.tools.toolset import Toolset
 from haystack.utils import Secret, deserialize_callable, serialize_callable
 from haystack_integrations.tools.mcp import MCPConnectionError, MCPToolset, StreamableHttpServerInfo
 from mcp import types
 
-from algenta_contract import DEFAULT_PROFILE, AlgentaError, ConfigurationError, Guardrails, ToolProfile
-from algenta_contract.adapter import (
-    DEFAULT_CONNECT_TIMEOUT,
-    DEFAULT_MAX_REPLY_BYTES,
-    DEFAULT_READ_TIMEOUT,
-    EXECUTE_DECISION,
-    SIMULATE,
-    Gateway,
-    close_idle_connections,
-    interrupt_with_this_thread,
-    tools_of,
+from algenta_contract import (
+    AlgentaError,
+    Caller,
+    ConfigurationError,
+    Guardrails,
+    Ledger,
+    LedgerEntry,
+    ToolProfile,
 )
+from algenta_contract.adapter import Gateway, Settings
 
-from ._settings import KEY_FROM_ENVIRONMENT, Settings, loaded
-from ._tool import build_tool
+from ._approval import Approvals
+from ._settings import KEY_FROM_ENVIRONMENT, Connection, loaded
+from ._tool import AlgentaTool, build_tool
 
-OutputsToState = dict[str, dict[str, dict[str, Any]]]
+P = ParamSpec("P")
+_MAPPINGS = ("inputs_from_state", "outputs_to_state", "outputs_to_string")
 
 
-class AlgentaToolset(MCPToolset):
+class AlgentaToolset(Approvals, MCPToolset):
     """A profile's Algenta tools. It connects on `warm_up()`, which an Agent calls.
 
     Args:
@@ -37,10 +41,16 @@ class AlgentaToolset(MCPToolset):
         profile: `observe`, `govern`, `execute` or `full`.
         api_key: The engine's key. By default `ALGENTA_API_KEY`, if that is set.
         headers: More HTTP headers, sent beside the key.
-        connection_timeout: Seconds to connect and list the tools.
-        invocation_timeout: Seconds for one call, resends included.
         guardrails: Limits on what the model may do within the profile.
+        ledger_url: The ledger's database. By default `ALGENTA_LEDGER_URL`, or else this process's memory.
+        connection_timeout: Seconds to connect and list the tools.
+        invocation_timeout: Seconds for one call, retries and the lookup of a lost answer included.
         max_reply_bytes: A larger reply is refused.
+        max_connections: Calls beyond this many at once wait in a queue.
+        max_result_chars: The model reads no more than this of one result.
+        tool_names: Narrows the profile to these tools.
+        prefix: Names the tools `PREFIX_simulate` and so on, so that two engines can serve one Agent.
+            The other arguments take names without it.
         inputs_from_state: For each tool's name, the State keys that fill its parameters.
         outputs_to_state: For each tool's name, what it writes to the State. Such a tool's
             `invoke()` returns the parsed payload, as `MCPToolset`'s does.
@@ -52,56 +62,88 @@ class AlgentaToolset(MCPToolset):
         self,
         *,
         base_url: str | Secret | None = None,
-        profile: ToolProfile = DEFAULT_PROFILE,
+        profile: ToolProfile = Settings.profile,
         api_key: str | Secret | None = KEY_FROM_ENVIRONMENT,
         headers: Mapping[str, str | Secret] | None = None,
-        connection_timeout: float = DEFAULT_CONNECT_TIMEOUT,
-        invocation_timeout: float = DEFAULT_READ_TIMEOUT,
         guardrails: Guardrails | None = None,
-        max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
+        ledger_url: str | Secret | None = None,
+        connection_timeout: float = Settings.connect_timeout,
+        invocation_timeout: float = Settings.read_timeout,
+        max_reply_bytes: int = Settings.max_reply_bytes,
+        max_connections: int = Settings.max_connections,
+        max_result_chars: int = Settings.max_result_chars,
+        tool_names: Collection[str] | None = None,
+        prefix: str | None = None,
         inputs_from_state: dict[str, dict[str, str]] | None = None,
-        outputs_to_state: OutputsToState | None = None,
+        outputs_to_state: dict[str, dict[str, dict[str, Any]]] | None = None,
         outputs_to_string: dict[str, dict[str, Any]] | None = None,
     ) -> None:
-        tools_of(profile)
-        self._profile = profile
-        self._settings = Settings(
-            base_url, api_key, headers, connection_timeout, invocation_timeout, max_reply_bytes, guardrails
-        )
-        _check_rewritable(outputs_to_string or {}, guardrails)
-        self._gateway: Gateway | None = None
+        given = {
+            name: value for name, value in locals().items() if name not in ("self", "__class__", "prefix")
+        }
+        mappings = {name: given.pop(name) for name in _MAPPINGS}
+        self._connection = Connection(given)
+        if prefix is not None and not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_-]*", prefix):
+            raise ConfigurationError("prefix must be a short name of ASCII letters and digits, such as 'eu'.")
+        _check_rewritable(outputs_to_string or {})
+        self.prefix = prefix
         self._built_from: Mapping[str, types.Tool] | None = None
-        self._lock = threading.RLock()
+        self._added: list[Tool] = []
+        names = self._connection.settings.tool_names
         super().__init__(
             StreamableHttpServerInfo(url="http://localhost"),  # warm_up() puts the real address in.
+            tool_names=None if names is None else list(names),
             connection_timeout=connection_timeout,
             invocation_timeout=invocation_timeout,
-            inputs_from_state=inputs_from_state,
-            outputs_to_state=outputs_to_state,
-            outputs_to_string=outputs_to_string,
+            **mappings,
         )
+        self._fixed = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("tool_names", "connection_timeout", "invocation_timeout", "prefix") and "_fixed" in vars(
+            self
+        ):
+            raise AttributeError(f"{name} cannot change. Build another AlgentaToolset.")
+        super().__setattr__(name, value)
 
     @property
     def profile(self) -> ToolProfile:
         """The profile. It cannot change."""
-        return self._profile
+        return self._connection.settings.profile
+
+    @property
+    def ledger(self) -> Ledger:
+        """The record of every write."""
+        return self._connection.gateway().ledger
+
+    def settle(self, caller: Caller | None = None) -> list[LedgerEntry]:
+        """Ask the engine about each unknown write of this key, or of the caller's, and give their entries."""
+        return Gateway.wait(self._connection.gateway(caller).settle())
 
     def warm_up(self) -> None:
         """Connect and build the tools. Once warm, it asks the engine only when the list has expired."""
-        interrupt_with_this_thread()
         with _connecting():
-            self._build(self._open_gateway().tools(refresh=self._built_from is None))
+            self._build(self._connection.gateway().tools(refresh=self._built_from is None))
 
     async def warm_up_async(self) -> None:
         """`warm_up`, for async callers."""
         with _connecting():
-            self._build(await self._open_gateway().tools_async(refresh=self._built_from is None))
+            self._build(await self._connection.gateway().tools_async(refresh=self._built_from is None))
+
+    def add(self, tool: Tool) -> None:
+        """Add a tool of your own. It stays through each warm-up, and is saved. No rule applies to it."""
+        super().add(tool)
+        self._added.append(tool)
+
+    def spawn(self, selected_tool_names: set[str] | None = None) -> Toolset:
+        """The tools for one run of an Agent."""
+        return RunTools(self, selected_tool_names)
 
     def close(self) -> None:
         """Close idle sockets. The next `warm_up()` reads the environment and the tool list again."""
-        with self._lock:
-            self._gateway = self._built_from = None
-        close_idle_connections()
+        self._built_from = None
+        self._connection.close()
+        Gateway.close()
 
     def __enter__(self) -> Self:
         self.warm_up()
@@ -116,78 +158,107 @@ class AlgentaToolset(MCPToolset):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
+    def __copy__(self) -> Self:
+        own = object.__new__(type(self))
+        vars(own).update(vars(self), tools=list(self.tools), _added=list(self._added))
+        return own
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "tools": list(self._added), "_built_from": None}
+
     def __repr__(self) -> str:
-        return f"AlgentaToolset(profile={self.profile!r}, base_url={self._settings.base_url!r})"
+        return f"AlgentaToolset(profile={self.profile!r}, {self._connection!r})"
 
     def to_dict(self) -> dict[str, Any]:
         """The settings, without any secret."""
         data = {
-            **self._settings.to_dict(),
+            **self._connection.to_dict(),
             "profile": self.profile,
-            "inputs_from_state": self.inputs_from_state or None,
-            "outputs_to_state": _with_handlers(self.outputs_to_state or None, serialize_callable),
-            "outputs_to_string": _with_handlers(self.outputs_to_string or None, serialize_callable),
+            "prefix": self.prefix,
+            "tool_names": self.tool_names,
         }
+        data |= {name: _with_handlers(getattr(self, name) or None, serialize_callable) for name in _MAPPINGS}
+        data |= {"added": Toolset(self._added).to_dict()} if self._added else {}
         return {"type": generate_qualified_class_name(type(self)), "data": data}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Load a saved toolset. This does not connect."""
         settings = loaded(data["data"])
+        added = Toolset.from_dict(settings.pop("added")) if "added" in settings else ()
         for name in ("outputs_to_state", "outputs_to_string"):
             settings[name] = _with_handlers(settings.get(name), deserialize_callable)
-        return cls(**settings)
-
-    def _open_gateway(self) -> Gateway:
-        with self._lock:
-            if self._gateway is None:
-                self._gateway = self._settings.gateway(self.profile)
-                self.server_info = StreamableHttpServerInfo(url=self._gateway.endpoint.address)
-            return self._gateway
+        toolset = cls(**settings)
+        for tool in added:
+            toolset.add(tool)
+        return toolset
 
     def _build(self, offered: Mapping[str, types.Tool]) -> None:
-        with self._lock:
-            if offered is self._built_from:
-                return
-            mappings: list[dict[str, Any]] = [
-                self.inputs_from_state,
-                self.outputs_to_state,
-                self.outputs_to_string,
-            ]
-            if strays := sorted(set().union(*mappings) - offered.keys()):
-                raise ConfigurationError(
-                    f"An input or output mapping names {strays[0]!r}, which this toolset lacks."
-                )
-            self.tools = [
-                build_tool(spec, self._open_gateway, *(mapping.get(name) for mapping in mappings))
-                for name, spec in offered.items()
-            ]
-            self._built_from = offered
+        if offered is self._built_from:
+            return
+        if strays := sorted(
+            {name for mapping in _MAPPINGS for name in getattr(self, mapping)} - offered.keys()
+        ):
+            raise ConfigurationError(
+                f"An input or output mapping names {strays[0]!r}, which this toolset lacks."
+            )
+        self.server_info = StreamableHttpServerInfo(url=self._connection.gateway().address)
+        self.tools, self._built_from = self._tools_of(offered), offered
+
+    def _tools_of(self, offered: Mapping[str, types.Tool]) -> list[Tool]:
+        ours = [
+            build_tool(spec, self._connection, self.prefix, *(getattr(self, m).get(name) for m in _MAPPINGS))
+            for name, spec in offered.items()
+        ]
+        return [*ours, *self._added]
 
 
-def create_algenta_tools(
-    *,
-    base_url: str | Secret | None = None,
-    profile: ToolProfile = DEFAULT_PROFILE,
-    api_key: str | Secret | None = KEY_FROM_ENVIRONMENT,
-    headers: Mapping[str, str | Secret] | None = None,
-    connection_timeout: float = DEFAULT_CONNECT_TIMEOUT,
-    invocation_timeout: float = DEFAULT_READ_TIMEOUT,
-    guardrails: Guardrails | None = None,
-    max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
-    inputs_from_state: dict[str, dict[str, str]] | None = None,
-    outputs_to_state: OutputsToState | None = None,
-    outputs_to_string: dict[str, dict[str, Any]] | None = None,
-) -> AlgentaToolset:
-    """Build an `AlgentaToolset` from the same arguments, and connect it.
+class RunTools(Toolset):
+    """One run's view of a toolset. Haystack traces this in place of the toolset and its settings."""
 
-    Raises:
-        MCPConnectionError: The engine could not be reached.
-        ConfigurationError: A setting is wrong.
-    """
-    toolset = AlgentaToolset(**locals())
-    toolset.warm_up()
-    return toolset
+    def __init__(self, source: AlgentaToolset, names: set[str] | None) -> None:
+        self.source, self._names = source, names
+        self._show(source.tools)
+
+    async def act_for(self, caller: Caller) -> None:
+        """Offer what this caller's key and guardrails allow."""
+        with _connecting():
+            offered = await self.source._connection.gateway(caller).tools_async()
+        self._show(self.source._tools_of(offered))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What a trace shows."""
+        data = {"profile": self.source.profile, "tools": [tool.name for tool in self.tools]}
+        return {"type": generate_qualified_class_name(type(self.source)), "data": data}
+
+    def _show(self, tools: list[Tool]) -> None:
+        self.tools = [tool for tool in tools if self._names is None or tool.name in self._names]
+        if self.tools and isinstance(
+            self.tools[0], AlgentaTool
+        ):  # A hook sees the tools, but not their toolset.
+            self.tools[0] = first = copy.copy(self.tools[0])
+            first.offered_by = self
+
+
+def _connected(build: Callable[P, AlgentaToolset]) -> Callable[P, AlgentaToolset]:
+    def create_algenta_tools(*args: P.args, **kwargs: P.kwargs) -> AlgentaToolset:
+        """Build an `AlgentaToolset` from the same arguments, and connect it.
+
+        Raises:
+            MCPConnectionError: The engine could not be reached.
+            ConfigurationError: A setting is wrong.
+        """
+        toolset = build(*args, **kwargs)
+        toolset.warm_up()
+        return toolset
+
+    create_algenta_tools.__qualname__ = create_algenta_tools.__name__
+    vars(create_algenta_tools)["__signature__"] = inspect.signature(build)
+    return create_algenta_tools
+
+
+create_algenta_tools = _connected(AlgentaToolset)
+"""Build an `AlgentaToolset` from the same arguments, and connect it."""
 
 
 @contextmanager
@@ -200,17 +271,15 @@ def _connecting() -> Iterator[None]:
         raise MCPConnectionError(str(error), operation="connect") from None
 
 
-def _check_rewritable(tools: Mapping[str, object], guardrails: Guardrails | None) -> None:
+def _check_rewritable(tools: Mapping[str, object]) -> None:
     if odd := [name for name, rules in tools.items() if not isinstance(rules, dict)]:
         raise ConfigurationError(
             f'outputs_to_string needs a dict for {odd[0]}, such as {{"handler": function}}.'
         )
-    readers = {EXECUTE_DECISION: "Denials and receipts are"}
-    if guardrails and guardrails.require_evidence:
-        readers[SIMULATE] = "The evidence for require_evidence is"
-    for name, what in readers.items():
-        if name in tools:
-            raise ConfigurationError(f"outputs_to_string cannot rewrite {name}. {what} read from its text.")
+    if "execute_decision" in tools:
+        raise ConfigurationError(
+            "outputs_to_string cannot rewrite execute_decision. The model must read its denials and receipts."
+        )
 
 
 def _with_handlers(config: Any, convert: Callable[[Any], Any], key: str = "") -> Any:

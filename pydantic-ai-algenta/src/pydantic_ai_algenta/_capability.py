@@ -1,39 +1,24 @@
 """The toolset as a capability, which an agent spec can name."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
-import httpx2
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.tools import AgentDepsT
 
-from algenta_contract import DEFAULT_PROFILE, ExecutionReceipt, Guardrails, ToolProfile
-from algenta_contract.adapter import DEFAULT_CONNECT_TIMEOUT, DEFAULT_MAX_REPLY_BYTES, DEFAULT_READ_TIMEOUT
+from algenta_contract import Guardrails
+from algenta_contract.adapter import Settings
 
-from ._settings import PerRun, Settings
-from ._toolset import AlgentaToolset
+from ._toolset import OPTIONS, AlgentaToolset, Options
 
 
 @dataclass(kw_only=True)
-class Algenta(AbstractCapability[AgentDepsT]):
+class Algenta(AbstractCapability[AgentDepsT], Options[AgentDepsT]):
     """Gives an agent an `AlgentaToolset`, built from the same arguments."""
 
-    base_url: str | None = field(default=None, repr=False)
-    profile: ToolProfile = DEFAULT_PROFILE
-    api_key: PerRun[str] = field(default=None, repr=False)
-    auth: PerRun[httpx2.Auth] = field(default=None, repr=False)
-    headers: PerRun[Mapping[str, str]] = field(default=None, repr=False)
-    connect_timeout: float = DEFAULT_CONNECT_TIMEOUT
-    read_timeout: float = DEFAULT_READ_TIMEOUT
-    max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES
-    guardrails: Guardrails | None = None
-    receipt_model: type[ExecutionReceipt] = ExecutionReceipt
-
     def __post_init__(self) -> None:
-        settings = {name: getattr(self, name) for name in Settings.__dataclass_fields__}
-        settings["id"] = self.id or AlgentaToolset.id
-        self._toolset = AlgentaToolset[AgentDepsT](**settings, receipt_model=self.receipt_model)
+        options = {name: getattr(self, name) for name in OPTIONS}
+        self._toolset = AlgentaToolset[AgentDepsT](**options, id=self.id or AlgentaToolset.id)
 
     def get_toolset(self) -> AlgentaToolset[AgentDepsT]:
         """The toolset."""
@@ -42,20 +27,22 @@ class Algenta(AbstractCapability[AgentDepsT]):
     @classmethod
     def from_spec(
         cls,
-        profile: ToolProfile = DEFAULT_PROFILE,
+        profile: str = Settings.profile,
         *,
         base_url: str | None = None,
         headers: dict[str, str] | None = None,
-        connect_timeout: float = DEFAULT_CONNECT_TIMEOUT,
-        read_timeout: float = DEFAULT_READ_TIMEOUT,
-        max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
-        guardrails: Guardrails | None = None,
+        connect_timeout: float = Settings.connect_timeout,
+        read_timeout: float = Settings.read_timeout,
+        max_reply_bytes: int = Settings.max_reply_bytes,
+        max_result_chars: int = Settings.max_result_chars,
+        max_connections: int = Settings.max_connections,
+        guardrails: dict[str, Any] | None = None,
         id: str | None = None,
         description: str | None = None,
         defer_loading: bool = False,
     ) -> Self:
-        """Build it from an agent spec. A spec holds no key: that comes from `ALGENTA_API_KEY`."""
+        """Build it from an agent spec. The key and the ledger's URL come from the environment."""
         settings = {name: value for name, value in locals().items() if name != "cls"}
-        if isinstance(settings["guardrails"], Mapping):
+        if not isinstance(settings["guardrails"], Guardrails | None):
             settings["guardrails"] = Guardrails.from_dict(settings["guardrails"])
         return cls(**settings)

@@ -1,83 +1,80 @@
-"""Keeping a call to one send and one record under Temporal and DBOS. Neither is imported here."""
+"""Keeping a write to one send under Temporal, DBOS and Prefect. None of them is imported here.
+
+The whole path of a call runs in the engine's activity, step or task. What is left is to know whether
+that unit has been tried before.
+"""
 
 import sys
-import time
 import uuid
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
-from algenta_contract.adapter import Call, Policy, Redactor
+from pydantic_ai import RunContext, UserError
 
-NOTE = "algenta"
-"""The key of the tool metadata in which the workflow tells the activity about one call."""
+from algenta_contract.adapter import Request
 
-INTERRUPTED = "The worker stopped while the call was under way."
-ADDRESS = "The engine"
+Unit = Callable[..., Awaitable[Any]]
+"""Runs one unit. Its keyword arguments reach the inner toolset, and `temporal` configures the activity."""
+
 _MARGIN_SECONDS = 5
+_marks: set[str] = set()
 
 
-class OuterCall(Call):
-    """A call that `AlgentaToolset` governs itself, and so perhaps in a Temporal workflow.
-
-    A workflow may read only its own clock, and runs its code again at each replay.
-    """
-
-    def __init__(self, policy: Policy, name: str, arguments: dict[str, Any]) -> None:
-        self._workflow = temporal_workflow()
-        clock = self._workflow.time if self._workflow else time.perf_counter
-        super().__init__(
-            policy, name, arguments, address=ADDRESS, redactor=Redactor(policy.secrets), clock=clock
+def is_durable(ctx: RunContext[Any]) -> bool:
+    """Whether this code runs in a workflow or flow. An engine that could repeat a write is refused."""
+    dbos = getattr(sys.modules.get("dbos"), "DBOS", None)
+    prefect = sys.modules.get("prefect.context")
+    if _in_temporal() or (dbos and dbos.workflow_id and dbos.step_id is None):
+        return True
+    if prefect and prefect.FlowRunContext.get() and ctx.durability.name in (None, "Prefect"):
+        return True
+    if ctx.durability.active:
+        raise UserError(
+            f"Under {ctx.durability.name} a write could be sent twice, so Algenta's tools are refused. "
+            "Use Temporal, DBOS or Prefect, or call the agent from outside the workflow."
         )
-
-    def __exit__(self, *exception: Any) -> bool:
-        if self._workflow and self._workflow.unsafe.is_replaying():
-            self.skip_audit()
-        return super().__exit__(*exception)
+    return False
 
 
-def activity_config(given: dict[str, Any], *, is_read: bool, seconds: float) -> dict[str, Any]:
-    """By default Temporal gives an activity 60 s, and then tries it again without limit."""
-    config = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS), **given}
-    return config if is_read else {**config, "retry_policy": {"maximum_attempts": 1}}
-
-
-def is_lost_activity(error: Exception) -> bool:
-    """Whether Temporal gave an activity up, other than because the workflow was cancelled."""
-    errors = sys.modules.get("temporalio.exceptions")
-    return bool(
-        errors and isinstance(error, errors.ActivityError) and not errors.is_cancelled_exception(error)
+async def run_once(
+    unit: Unit, request: Request, temporal: dict[str, Any], seconds: float, *, writes: bool
+) -> Any:
+    """Run a call's unit so that a second try at a write only looks up what the first did."""
+    plain = request.to_plain()
+    if not _in_temporal():
+        # DBOS and Prefect run an unfinished unit again. A unit before it leaves a mark in this process,
+        # and the write's first try takes that mark. Any later try, here or elsewhere, finds none.
+        return await unit(request=plain, mark=await unit(leave_mark=True) if writes else None)
+    # By default Temporal gives an activity 60 s, and then tries it again without limit.
+    config = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS), **temporal}
+    errors = sys.modules["temporalio.exceptions"]
+    try:
+        once = {"retry_policy": {"maximum_attempts": 1}} if writes else {}
+        return await unit(request=plain, temporal=config | once)
+    except errors.ActivityError as error:
+        if not writes or errors.is_cancelled_exception(error):
+            raise
+    return await unit(
+        request=plain | {"resumed": True}, temporal=config | {"retry_policy": {"maximum_attempts": 3}}
     )
 
 
-def tool_error_in(error: Exception) -> str | None:
-    """The text of the `ToolError` with which an activity failed. Temporal keeps only the type's name."""
-    cause: Any = error.__cause__
-    return cause.message if is_lost_activity(error) and getattr(cause, "type", None) == "ToolError" else None
+def leave_mark() -> str:
+    """A mark that only this process has."""
+    _marks.add(mark := uuid.uuid4().hex)
+    return mark
 
 
-def temporal_workflow() -> Any:
-    """Temporal's `workflow` module, if this code runs in one of its workflows."""
-    workflow = sys.modules.get("temporalio.workflow")
-    return workflow if workflow and workflow.in_workflow() else None
-
-
-def dbos_workflow() -> Any:
-    """The `DBOS` class, if this code runs in one of its workflows."""
-    dbos = getattr(sys.modules.get("dbos"), "DBOS", None)
-    return dbos if dbos and dbos.workflow_id and dbos.step_id is None else None
-
-
-async def is_recovering() -> bool:
-    """Whether an earlier execution of this DBOS workflow came as far as this write.
-
-    DBOS runs an unfinished step again. A step before it records a random mark, so a recovered
-    workflow gets back a mark that is not its own. A write that had finished is not run at all.
-    """
-    if (dbos := dbos_workflow()) is None:
+def take_mark(mark: str) -> bool:
+    """Whether this is the first try at the unit that the mark was left for."""
+    try:
+        _marks.remove(mark)
+    except KeyError:
         return False
-    mark = uuid.uuid4().hex
+    return True
 
-    async def record() -> str:
-        return mark
 
-    return bool(await dbos.run_step_async({"name": "algenta.before_write"}, record) != mark)
+def _in_temporal() -> bool:
+    workflow = sys.modules.get("temporalio.workflow")
+    return bool(workflow and workflow.in_workflow())

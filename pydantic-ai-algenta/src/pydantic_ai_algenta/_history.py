@@ -1,72 +1,71 @@
-"""Reading a message history: its outcomes, and its evidence."""
+"""Reading a message history. No rule believes one: this is for the application, and for the record."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-from pydantic_ai import ModelMessage, RetryPromptPart, RunContext, ToolCallPart, ToolReturnPart
+from pydantic_ai import ModelMessage, ModelRequest, RetryPromptPart, ToolCallPart, ToolReturnPart
 
 from algenta_contract import ExecutionBlocked, ExecutionOutcome, ExecutionReceipt, ExecutionUnknown
-from algenta_contract.adapter import (
-    EXECUTE_DECISION,
-    LOG_DECISION,
-    Evidence,
-    PastCall,
-    find_evidence,
-    read_outcome,
-)
+from algenta_contract.adapter import Request, read_outcome
 
+EXECUTE = "execute_decision"
 _SIGNALLED_AS = {"success": ExecutionReceipt, "denied": ExecutionBlocked, "failed": ExecutionUnknown}
+_INTERRUPTED = "The run was interrupted during this execution. The toolset's ledger says what became of it."
 
 
 def execution_outcomes(messages: Iterable[ModelMessage]) -> list[ExecutionOutcome]:
     """The receipts, denials and unknowns in a history, in order.
 
     It reads the results of `execute_decision`, under any prefix, also after the history has been stored.
+    An execution that was interrupted is an unknown. For what a history has lost, use `toolset.ledger`.
     """
     outcomes: list[ExecutionOutcome] = []
-    for part in (part for message in messages for part in message.parts):
-        if isinstance(part, ToolReturnPart) and f"_{part.tool_name}".endswith(f"_{EXECUTE_DECISION}"):
-            outcome = (
-                part.content if isinstance(part.content, ExecutionReceipt) else read_outcome(part.content)
-            )
-            if outcome and isinstance(outcome, _SIGNALLED_AS.get(part.outcome, ())):
+    waiting: dict[str, object] = {}  # The decision of each call that has no result yet.
+    for message in messages:
+        for part in message.parts:
+            if not isinstance(part, ToolCallPart | ToolReturnPart | RetryPromptPart) or not _executes(part):
+                continue
+            if isinstance(part, ToolCallPart):
+                waiting[part.tool_call_id] = part.args_as_dict().get("decision_id")
+                continue
+            decision_id = waiting.pop(part.tool_call_id, None)
+            if isinstance(part, ToolReturnPart) and (outcome := _outcome_of(part, decision_id)):
                 outcomes.append(outcome)
+        if isinstance(message, ModelRequest) and message.state == "interrupted":
+            outcomes += map(_interrupted, waiting.values())
+            waiting.clear()
     return outcomes
 
 
-def evidence_for(arguments: dict[str, Any], ctx: RunContext[Any]) -> Evidence | None:
-    """The evidence for the `log_decision` call that is running, from what stands before it."""
-    calls: list[ToolCallPart] = []
-    answers: dict[int, ToolReturnPart | RetryPromptPart] = {}
-    latest: dict[str, int] = {}  # Some providers use a call's id again in later steps.
-    for part in (part for message in ctx.messages for part in message.parts):
-        if isinstance(part, ToolCallPart):
-            latest[part.tool_call_id] = len(calls)
-            calls.append(part)
-        elif isinstance(part, ToolReturnPart | RetryPromptPart) and part.tool_call_id in latest:
-            answers[latest[part.tool_call_id]] = part
-    if (position := latest.get(ctx.tool_call_id or "")) is None:
-        return None
-    if calls[position].args_as_dict().get("run_id") not in (None, arguments.get("run_id")):
-        return {"problem": "run_id was changed on its way, so the conversation would not show it as used."}
-    own_name = calls[position].tool_name
-    prefix = own_name.removesuffix(LOG_DECISION) if own_name.endswith(LOG_DECISION) else ""
-    history = (
-        _past_call(
-            LOG_DECISION if call.tool_name == own_name else call.tool_name[len(prefix) :],
-            call,
-            answers.get(i),
-        )
-        for i, call in enumerate(calls)
-        # A later call of this step counts once answered, as it may be while this one awaits approval.
-        if call.tool_name.startswith(prefix) and (i < position or (i > position and i in answers))
+def answers_in(messages: Sequence[ModelMessage], run_id: str | None) -> Iterator[tuple[Request, str | None]]:
+    """Each approval by name and each rejection in this run's latest results, with a rejection's reason."""
+    for part in messages[-1].parts if messages[-1].run_id == run_id else ():
+        if isinstance(part, ToolReturnPart) and _executes(part):
+            rejected = part.outcome == "denied" and read_outcome(part.content) is None
+            if rejected or part.answered_by:
+                calls = (
+                    p for message in reversed(messages) for p in message.parts if isinstance(p, ToolCallPart)
+                )
+                arguments = next((c.args_as_dict() for c in calls if c.tool_call_id == part.tool_call_id), {})
+                request = Request(EXECUTE, arguments, part.tool_call_id)
+                yield (
+                    request.changed(approved=not rejected, approved_by=part.answered_by),
+                    str(part.content) * rejected,
+                )
+
+
+def _executes(part: ToolCallPart | ToolReturnPart | RetryPromptPart) -> bool:
+    return f"_{part.tool_name}".endswith(f"_{EXECUTE}")
+
+
+def _outcome_of(part: ToolReturnPart, decision_id: object) -> ExecutionOutcome | None:
+    if part.outcome == "interrupted":
+        return None if decision_id is None else _interrupted(decision_id)
+    content = part.content
+    outcome = (
+        content if isinstance(content, ExecutionReceipt) else read_outcome(content, EXECUTE, decision_id)
     )
-    return find_evidence(arguments.get("run_id"), history)
+    return outcome if isinstance(outcome, _SIGNALLED_AS.get(part.outcome, ())) else None
 
 
-def _past_call(tool: str, call: ToolCallPart, answer: ToolReturnPart | RetryPromptPart | None) -> PastCall:
-    arguments = call.args_as_dict() if tool == LOG_DECISION else {}
-    if answer is None or (isinstance(answer, ToolReturnPart) and answer.outcome == "interrupted"):
-        return PastCall(tool, arguments, "unanswered")
-    succeeded = isinstance(answer, ToolReturnPart) and answer.outcome == "success"
-    return PastCall(tool, arguments, "succeeded" if succeeded else "failed", answer.content)
+def _interrupted(decision_id: object) -> ExecutionUnknown:
+    return ExecutionUnknown(decision_id=str(decision_id).strip(), message=_INTERRUPTED)

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 from algenta_contract import ConfigurationError
-from algenta_contract.adapter import API_KEY_VARIABLE, DEFAULT_READ_TIMEOUT, resolve_endpoint
+from algenta_contract.adapter import Settings
 
 if TYPE_CHECKING:
     from decision_engine import AsyncAlgentaClient
 
 
 def operator_client(
-    *, base_url: str | None = None, api_key: str | None = None, timeout: float = DEFAULT_READ_TIMEOUT
+    *, base_url: str | None = None, api_key: str | None = None, timeout: float = Settings.read_timeout
 ) -> "AsyncAlgentaClient":
     """The async client of algenta-sdk, whose `execute_decision` can lift a gate. Never give it to a model.
 
@@ -19,9 +19,9 @@ def operator_client(
     """
     from decision_engine import AsyncAlgentaClient  # noqa: PLC0415  Agents should not pay for this import.
 
-    endpoint = resolve_endpoint(base_url=base_url, api_key=api_key, read_timeout=timeout)
+    endpoint = Settings(base_url=base_url, api_key=api_key, read_timeout=timeout).endpoint()
     if endpoint.key is None:
-        raise ConfigurationError(f"algenta-sdk needs a key. Set {API_KEY_VARIABLE}, or pass api_key=.")
+        raise ConfigurationError("algenta-sdk needs a key. Set ALGENTA_API_KEY, or pass api_key=.")
     return AsyncAlgentaClient(
         api_key=endpoint.key, base_url=endpoint.rest_url, timeout=timeout, max_retries=0
     )

@@ -29,8 +29,11 @@ class Request:
     rpc_id: Any = field(default=None, repr=False)
 
 
+DISCOVERY = ("list_data", "get_data_schema")
+"""An adapter calls these by itself, at times that no test chooses. So they count only when named."""
+
 Match = str | Callable[[Request], bool] | None
-"""A tool's name, an MCP method, or a test of the request. `None` is any tool call."""
+"""A tool's name, an MCP method, or a test of the request. `None` is any tool call but `DISCOVERY`."""
 
 
 @dataclass
@@ -57,7 +60,9 @@ class Fault:
         """Whether the fault is meant for this request."""
         if callable(self.on):
             return self.on(request)
-        return request.tool is not None if self.on is None else self.on in (request.tool, request.method)
+        if self.on is None:
+            return request.tool not in (None, *DISCOVERY)
+        return self.on in (request.tool, request.method)
 
 
 class Faults:

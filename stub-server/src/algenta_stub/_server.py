@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from ._datasets import Datasets
 from ._engine import Engine, EngineCall, Policy
-from ._faults import Faults, Request
+from ._faults import DISCOVERY, Faults, Request
 from ._front import Front
 from ._mcp import Listing, mcp_server
 from ._port import reserved_port
@@ -123,8 +123,8 @@ class StubServer:
         return f"{self.origin}/mcp"
 
     def calls(self, tool: str | None = None) -> list[EngineCall]:
-        """The calls that reached the engine: all, or one tool's."""
-        return [call for call in self.engine.calls if tool in (None, call.tool)]
+        """The calls that reached the engine: one tool's, or all but `list_data` and `get_data_schema`."""
+        return [c for c in self.engine.calls if c.tool == tool or (tool is None and c.tool not in DISCOVERY)]
 
     def start(self) -> Self:
         """Start listening, and return once requests are served."""

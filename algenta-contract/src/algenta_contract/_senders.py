@@ -1,0 +1,85 @@
+"""What carries a call to an engine: our own transport, or a toolset of the application's."""
+
+from collections.abc import Coroutine, Sequence
+from typing import Any, ClassVar, TypeVar
+
+from mcp.shared.exceptions import MCPError
+from mcp.types import Tool
+
+from . import _json
+from ._errors import CallDeferred, CallRefused, Fault
+from ._replies import text_envelope
+from .transport import Endpoint, call_timeout, connection_to, of_mcp_error, run_async
+
+T = TypeVar("T")
+
+
+class Sender:
+    """Lists and calls one engine's tools as one caller. Subclass it to govern another client.
+
+    Attributes:
+        address: Names the engine in messages.
+        scope: Stands for the engine and the key. Entries of one scope are evidence for each other.
+        secrets: What must be redacted from its replies.
+    """
+
+    address = "The engine"
+    scope: str
+    secrets: Sequence[str] = ()
+    Deferred: ClassVar = CallDeferred
+    Refused: ClassVar = CallRefused
+    Fault: ClassVar = Fault
+
+    def __init__(self, identity: object, timeout: float) -> None:
+        self.scope, self._timeout = _json.digest(identity), timeout
+
+    def timeout(self, tool: str, arguments: dict[str, Any]) -> float:
+        """The seconds that a call may take."""
+        return self._timeout
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await work on the event loop where this sender's coroutines belong."""
+        return await work
+
+    def cached_tools(self) -> Sequence[Tool] | None:
+        """The list, if it is at hand. It is the same object for as long as it has not changed."""
+        return None
+
+    async def list_tools(self, *, refresh: bool) -> Sequence[Tool]:
+        """The engine's tools."""
+        raise NotImplementedError
+
+    async def call_tool(self, tool: Tool, arguments: dict[str, Any], meta: dict[str, Any]) -> dict[str, Any]:
+        """Call a tool once, and give its MCP result. Raises one of the contract's errors if there is none."""
+        raise NotImplementedError
+
+    result = staticmethod(text_envelope)
+
+    def fault(self, error: BaseException) -> Exception:
+        """What to raise for an exception of another client."""
+        if isinstance(error, MCPError):
+            return of_mcp_error(error, self.address)
+        return Fault(f"The wrapped toolset raised {type(error).__name__}.", may_have_acted=True)
+
+
+class HttpSender(Sender):
+    """Our transport. It runs on the shared loop."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__((endpoint.address.rstrip("/"), endpoint.key), endpoint.read_timeout)
+        self.endpoint, self.address, self.secrets = endpoint, endpoint.address, endpoint.secrets
+
+    def timeout(self, tool: str, arguments: dict[str, Any]) -> float:
+        return call_timeout(self.endpoint, tool, arguments)
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return await run_async(work)
+
+    def cached_tools(self) -> Sequence[Tool] | None:
+        return connection_to(self.endpoint).fresh_tools()
+
+    async def list_tools(self, *, refresh: bool) -> Sequence[Tool]:
+        return await connection_to(self.endpoint).list_tools(accept_stale=not refresh)
+
+    async def call_tool(self, tool: Tool, arguments: dict[str, Any], meta: dict[str, Any]) -> dict[str, Any]:
+        return await connection_to(self.endpoint).call_tool(tool, arguments, meta=meta or None)

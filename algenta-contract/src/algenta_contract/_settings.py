@@ -1,0 +1,70 @@
+"""Everything that an application sets on a toolset, in no framework's terms."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import httpx2
+
+from ._guardrails import Guardrails, check_guardrails, checked_count, checked_names
+from ._profiles import DEFAULT_PROFILE, ToolProfile, profile_named
+from ._secrets import names_a_secret
+from .tools import DEFAULT_MAX_RESULT_CHARS
+from .transport import (
+    DEFAULT_CONNECT_TIMEOUT,
+    DEFAULT_MAX_CONNECTIONS,
+    DEFAULT_MAX_REPLY_BYTES,
+    DEFAULT_READ_TIMEOUT,
+    Endpoint,
+    resolve_endpoint,
+    url_holds_a_secret,
+)
+
+_LEAST_RESULT_CHARS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Its class attributes are the defaults that every adapter shares. `None` means the environment's value.
+
+    Attributes:
+        tool_names: Narrows the profile to these tools.
+        for_model: A model writes the calls. Otherwise the application does, and may give URLs and numbers.
+    """
+
+    profile: ToolProfile = DEFAULT_PROFILE
+    guardrails: Guardrails | None = None
+    tool_names: Collection[str] | None = None
+    for_model: bool = True
+    base_url: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] | None = field(default=None, repr=False)
+    auth: httpx2.Auth | None = field(default=None, repr=False)
+    ledger_url: str | None = field(default=None, repr=False)
+    connect_timeout: float = DEFAULT_CONNECT_TIMEOUT
+    read_timeout: float = DEFAULT_READ_TIMEOUT
+    max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES
+    max_connections: int = DEFAULT_MAX_CONNECTIONS
+    max_result_chars: int = DEFAULT_MAX_RESULT_CHARS
+
+    def __post_init__(self) -> None:
+        check_guardrails(self.guardrails)
+        checked_count(self.max_result_chars, "max_result_chars", _LEAST_RESULT_CHARS)
+        object.__setattr__(self, "profile", profile_named(self.profile))
+        if self.tool_names is not None:
+            object.__setattr__(self, "tool_names", checked_names(self.tool_names, "tool_names"))
+
+    def endpoint(self) -> Endpoint:
+        """Where requests go, and as whom. This reads the environment, and sends nothing."""
+        return resolve_endpoint(
+            base_url=self.base_url,
+            api_key=self.api_key,
+            headers=self.headers,
+            auth=self.auth,
+            connect_timeout=self.connect_timeout,
+            read_timeout=self.read_timeout,
+            max_reply_bytes=self.max_reply_bytes,
+            max_connections=self.max_connections,
+        )
+
+    is_secret_url = staticmethod(url_holds_a_secret)
+    is_secret_header = staticmethod(names_a_secret)

@@ -1,0 +1,129 @@
+"""The ledger, as an application reads it and the path writes it."""
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Callable, Collection, Sequence
+from typing import Final, TypeVar
+
+import cachetools
+
+from .._entry import LedgerEntry
+from .._errors import ConfigurationError, LedgerError
+from ._memory import MEMORY
+from ._store import Store, Where
+
+T = TypeVar("T")
+
+LEDGER_VARIABLE: Final = "ALGENTA_LEDGER_URL"
+OUTCOMES: Final = (
+    "ok",
+    "delivered",
+    "failed",
+    "blocked",
+    "unknown",
+    "pending",
+    "rejected",
+    "refused",
+    "error",
+)
+_WAIT_SECONDS = 30
+
+
+class Ledger:
+    """The record of every write: simulations, decisions, executions and approvals.
+
+    Get one as `toolset.ledger`. It finds what was written by toolsets with the same engine and key,
+    whichever `Caller` they acted for.
+    """
+
+    def __init__(self, url: str | None = None, owner: str | None = None) -> None:
+        self._url, self.owner = (url or "").strip() or os.environ.get(LEDGER_VARIABLE, "").strip(), owner
+        self.in_database = bool(self._url)
+        _store_at(self._url)
+
+    def __repr__(self) -> str:
+        return f"Ledger(in {'a database' if self.in_database else 'memory'})"
+
+    def find(
+        self,
+        *,
+        decision_id: str | None = None,
+        run_id: str | None = None,
+        user: str | None = None,
+        request_id: str | None = None,
+        outcome: str | None = None,
+        limit: int | None = None,
+    ) -> list[LedgerEntry]:
+        """The entries that have all of the given values, oldest first. `limit` keeps only the newest.
+
+        Raises:
+            LedgerError: The database could not be read.
+        """
+        if outcome not in (None, *OUTCOMES):
+            raise ValueError(f"Unknown outcome {outcome!r}. Choose one of: {', '.join(OUTCOMES)}.")
+        if limit is not None and limit < 1:
+            raise ValueError("limit must be 1 or more.")
+        given = {"decision_id": decision_id, "run_id": run_id, "user": user, "request_id": request_id}
+        given |= {"outcome": outcome, "owner": self.owner}
+        return self.store.select(
+            {name: str(value) for name, value in given.items() if value is not None}, limit
+        )
+
+    async def find_async(
+        self,
+        *,
+        decision_id: str | None = None,
+        run_id: str | None = None,
+        user: str | None = None,
+        request_id: str | None = None,
+        outcome: str | None = None,
+        limit: int | None = None,
+    ) -> list[LedgerEntry]:
+        """`find`, without blocking the event loop."""
+        wanted = {name: value for name, value in locals().items() if name != "self"}
+        return await self._waiting(lambda: self.find(**wanted))
+
+    @property
+    def store(self) -> Store:
+        """Where this process keeps the entries."""
+        return _store_at(self._url)
+
+    async def read(self, *wheres: Where) -> Sequence[LedgerEntry]:
+        """The entries that match any of these."""
+        store = self.store
+        return await self._waiting(lambda: [entry for where in wheres for entry in store.select(where)])
+
+    async def put(self, entry: LedgerEntry, over: Collection[str] = ()) -> bool:
+        """`Store.put`."""
+        return await self._waiting(lambda: self.store.put(entry, over))
+
+    async def _waiting(self, work: Callable[[], T]) -> T:
+        if (threads := self.store.threads) is None:
+            return work()
+        try:
+            async with asyncio.timeout(_WAIT_SECONDS):
+                return await asyncio.wrap_future(threads.submit(work))
+        except TimeoutError:
+            raise LedgerError(f"The ledger's database did not answer within {_WAIT_SECONDS} s.") from None
+
+
+def _store_at(url: str) -> Store:
+    return _database(os.getpid(), url) if url else MEMORY
+
+
+@cachetools.cached({}, lock=threading.Lock())
+def _database(pid: int, url: str) -> Store:
+    """A forked child must not use its parent's connections or threads."""
+    try:
+        from ._sql import SqlStore  # noqa: PLC0415  SQLAlchemy is optional, and slow to import.
+
+        store = SqlStore(url)
+    except ImportError as missing:
+        raise ConfigurationError(
+            f"A ledger in a database needs {missing.name or 'a driver'}. "
+            "Install algenta-contract with its extra `sqlite` or `postgres`."
+        ) from None
+    atexit.register(lambda: store.close() if os.getpid() == pid else None)
+    return store
