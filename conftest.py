@@ -25,7 +25,7 @@ def clean_environment(monkeypatch):
 def fresh_process(monkeypatch):
     """The vendor's server has one address for all tests, and few tests can wait 15 s for a lookup."""
     if "algenta_contract.adapter" in sys.modules:
-        sys.modules["algenta_contract.ledger._memory"].MEMORY.clear()
+        sys.modules["algenta_contract.ledger._ledger"]._opened.cache_clear()
         monkeypatch.setattr("algenta_contract._catalog._known", {})
         monkeypatch.setattr("algenta_contract.ledger._settling.PAUSES", (0, 0.01))
 

@@ -1,6 +1,6 @@
 """One write, as the ledger keeps it. Databases hold these fields by name, so none may be renamed."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -9,7 +9,7 @@ from . import _json
 from ._outcomes import ExecutionReceipt
 from ._pending import PendingExecution
 
-_BOOKKEEPING = ("scope", "owner", "claims", "deadline", "answer", "fingerprint", "earlier")
+_BOOKKEEPING = ("sent_at", "scope", "owner", "claims", "deadline", "answer", "fingerprint", "earlier")
 
 
 class LedgerEntry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -17,7 +17,6 @@ class LedgerEntry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
 
     Attributes:
         id: The entry's own id.
-        time: When the write was sent, in UTC.
         tool: The tool that was called.
         outcome: The audit log's word. It is `unknown` from just before the send until an answer comes.
         decision_id: The decision that was logged or executed.
@@ -43,7 +42,7 @@ class LedgerEntry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     """
 
     id: str
-    time: datetime
+    sent_at: float  # Unix time. Temporal's sandbox lets a workflow read no datetime field.
     tool: str
     outcome: str
     decision_id: str | None = None
@@ -81,7 +80,12 @@ class LedgerEntry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     # An execution that the engine's record showed before this one was sent.
     earlier: ExecutionReceipt | None = None
 
+    @property
+    def time(self) -> datetime:
+        """When the write was sent, in UTC."""
+        return datetime.fromtimestamp(self.sent_at, UTC)
+
     def to_dict(self) -> dict[str, Any]:
         """The documented attributes, as JSON values."""
-        fields = msgspec.structs.asdict(self)
+        fields = {"time": self.time, **msgspec.structs.asdict(self)}
         return dict(_json.to_plain({name: fields[name] for name in fields if name not in _BOOKKEEPING}))

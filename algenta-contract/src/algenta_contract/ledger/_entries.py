@@ -3,7 +3,6 @@
 import time
 import uuid
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -36,7 +35,7 @@ def opened(request: Request, facts: Facts, owner: str, timeout: float) -> Ledger
         known |= {"metadata": arguments.get("metadata", {}), "earlier": basis and basis.receipt}
     return LedgerEntry(
         id=request.approval.id if request.approval else uuid.uuid4().hex,
-        time=datetime.now(UTC),
+        sent_at=time.time(),
         tool=tool,
         outcome="unknown",
         decision_id=arguments.get("decision_id"),
@@ -105,7 +104,7 @@ def entry_of_record(record: Mapping[str, Any]) -> LedgerEntry:
     receipt = receipt_in(record)
     return LedgerEntry(
         id="",
-        time=datetime.now(UTC),
+        sent_at=time.time(),
         tool=LOG_DECISION,
         outcome="ok",
         receipt=ExecutionReceipt.from_payload(receipt) if receipt else None,

@@ -34,7 +34,7 @@ async def gather(ledger: Ledger, scope: str, request: Request, read: Read | None
     stored = {entry.id: entry for entry in await ledger.read(*wheres)}
     unfinished = [key for key, entry in stored.items() if entry.deadline and key in own]
     entries = sorted(
-        ({**own, **stored} | {key: own[key] for key in unfinished}).values(), key=lambda e: e.time
+        ({**own, **stored} | {key: own[key] for key in unfinished}).values(), key=lambda e: e.sent_at
     )
 
     basis = _latest(entries, SIMULATE if tool == LOG_DECISION else LOG_DECISION, subject, name)

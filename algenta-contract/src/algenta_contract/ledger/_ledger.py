@@ -11,7 +11,7 @@ import cachetools
 
 from .._entry import LedgerEntry
 from .._errors import ConfigurationError, LedgerError
-from ._memory import MEMORY
+from ._memory import MemoryStore
 from ._store import Store, Where
 
 T = TypeVar("T")
@@ -110,12 +110,14 @@ class Ledger:
 
 
 def _store_at(url: str) -> Store:
-    return _database(os.getpid(), url) if url else MEMORY
+    return _opened(os.getpid(), url)
 
 
 @cachetools.cached({}, lock=threading.Lock())
-def _database(pid: int, url: str) -> Store:
-    """A forked child must not use its parent's connections or threads."""
+def _opened(pid: int, url: str) -> Store:
+    """A forked child must not use its parent's connections, or spend its simulations again."""
+    if not url:
+        return MemoryStore()
     try:
         from ._sql import SqlStore  # noqa: PLC0415  SQLAlchemy is optional, and slow to import.
 

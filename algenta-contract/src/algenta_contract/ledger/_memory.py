@@ -1,6 +1,5 @@
 """Entries in this process's memory."""
 
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
@@ -21,9 +20,6 @@ class MemoryStore:
         self._entries: OrderedDict[str, LedgerEntry] = OrderedDict()
         self._index: dict[tuple[str, str], dict[str, None]] = {}
         self._lock = threading.Lock()
-        if hasattr(os, "register_at_fork"):
-            release = self._lock.release
-            os.register_at_fork(before=self._lock.acquire, after_in_parent=release, after_in_child=release)
 
     def put(self, entry: LedgerEntry, over: Collection[str]) -> bool:
         with self._lock:
@@ -49,13 +45,7 @@ class MemoryStore:
             found = [self._entries.get(one) for one in ([where["id"]] if "id" in where else ids)]
         rest = [(name, value) for name, value in where.items() if name != field]
         matches = [e for e in found if e and all(getattr(e, name) == value for name, value in rest)]
-        return sorted(matches, key=lambda entry: entry.time)[-limit if limit else 0 :]
-
-    def clear(self) -> None:
-        """Forget everything."""
-        with self._lock:
-            self._entries.clear()
-            self._index.clear()
+        return sorted(matches, key=lambda entry: entry.sent_at)[-limit if limit else 0 :]
 
     def _unlist(self, entry_id: str, keys: Iterable[tuple[str, str]]) -> None:
         for key in keys:
@@ -67,6 +57,3 @@ class MemoryStore:
 def _keys(entry: LedgerEntry) -> set[tuple[str, str]]:
     keys = {(name, value) for name in INDEXED if (value := getattr(entry, name)) is not None}
     return keys.union(("claim", claim) for claim in entry.claims)
-
-
-MEMORY = MemoryStore()

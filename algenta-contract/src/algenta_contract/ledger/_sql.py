@@ -70,7 +70,7 @@ class SqlStore:
 
     def put(self, entry: LedgerEntry, over: Collection[str]) -> bool:
         row = {name: _key(getattr(entry, name)) for name in ("id", *_FIELDS)}
-        values = {**row, "time": entry.time.timestamp(), "entry": json.dumps(_json.to_plain(entry))}
+        values = {**row, "time": entry.sent_at, "entry": json.dumps(_json.to_plain(entry))}
         change = _entries.update().where(_entries.c.id == row["id"], _entries.c.outcome.in_(over))
         with self._connection() as connection:
             try:
