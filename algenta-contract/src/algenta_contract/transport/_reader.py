@@ -1,6 +1,5 @@
 """The JSON-RPC messages in a reply, whether it is one JSON body or a stream of events."""
 
-import io
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Any
@@ -50,12 +49,12 @@ class Reader:
             self._bytes_before += response.num_bytes_downloaded
 
     async def _body(self, response: httpx2.Response) -> bytes:
-        body = io.BytesIO()
+        chunks, size = [], 0
         async for chunk in response.aiter_bytes():
-            if body.tell() + len(chunk) > self._limit:
+            if (size := size + len(chunk)) > self._limit:
                 raise _faults.too_large(self._limit, self._address)
-            body.write(chunk)
-        return body.getvalue()
+            chunks.append(chunk)
+        return b"".join(chunks)
 
     def _parse(self, text: str | bytes) -> Any:
         try:
