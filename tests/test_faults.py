@@ -226,7 +226,7 @@ def test_a_rate_limit_is_waited_out_for_a_read_but_not_for_a_write(on_stub, stub
 
 
 def test_a_login_page_in_place_of_the_engine_is_named(on_stub, adapter, stub):
-    stub.faults.answer("initialize", status=200, **HTML)
+    stub.faults.answer(lambda request: True, status=200, times=math.inf, **HTML)
 
     with pytest.raises(adapter.connection_error, match="HTML page"):
         on_stub().run()
@@ -378,7 +378,7 @@ def test_a_listing_that_hangs_holds_up_no_run_that_has_an_old_list(on_stub, stub
 
 def test_no_key_or_cookie_rides_on_another_callers_request(adapter, algenta_stub):
     stub = algenta_stub
-    stub.faults.answer("initialize", status=503, headers={"set-cookie": "user=first"})
+    stub.faults.answer("server/discover", status=503, headers={"set-cookie": "user=first"})
 
     def as_user(user):
         return adapter(base_url=stub.url, api_key=user, profile="govern", guardrails=LOOSE).run(

@@ -34,7 +34,7 @@ def seen_in(messages):
     return seen
 
 
-def scripted(*steps, offered=None):
+def scripted(*steps, offered=None, call_id=None):
     remaining = list(steps)
 
     async def respond(messages, info):
@@ -47,7 +47,7 @@ def scripted(*steps, offered=None):
         if not remaining:
             return ModelResponse([TextPart("Done.")])
         calls = calls_of(remaining.pop(0), lambda: seen_in(messages))
-        return ModelResponse([ToolCallPart(c.tool, c.arguments) for c in calls])
+        return ModelResponse([ToolCallPart(c.tool, c.arguments, *[call_id] * bool(call_id)) for c in calls])
 
     return FunctionModel(respond, profile={"supported_native_tools": frozenset()})
 

@@ -1,5 +1,6 @@
 """One OpenTelemetry span for each tool call, by the conventions for MCP clients."""
 
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,7 +9,6 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from ._calls import Blocked, Failed, Outcome, Refused, Request, Send, Unknown
 
-_tracer = trace.get_tracer("algenta_contract")
 _propagator = TraceContextTextMapPropagator()  # Not the global one, which would send the baggage too.
 
 
@@ -16,10 +16,11 @@ def traced(send: Send, address: str) -> Send:
     """A layer that puts each call in a span. The span holds no argument, result or error text."""
 
     async def layer(request: Request) -> Outcome:
-        if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):  # Nothing is set up.
+        provider = trace.get_tracer_provider()
+        if isinstance(provider, trace.ProxyTracerProvider):  # Nothing is set up.
             return await send(request)
         url = urlsplit(address)
-        with _tracer.start_as_current_span(
+        with _tracer(provider).start_as_current_span(
             f"tools/call {request.tool}",
             kind=trace.SpanKind.CLIENT,
             attributes=_without_blanks(
@@ -63,6 +64,11 @@ def trace_id() -> str | None:
     """The present trace's id."""
     context = trace.get_current_span().get_span_context()
     return trace.format_trace_id(context.trace_id) if context.is_valid else None
+
+
+@lru_cache(maxsize=1)
+def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
+    return provider.get_tracer("algenta_contract")
 
 
 def _without_blanks(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ class Request:
         arguments: The tool's arguments, or the REST body.
         target: The path and the query.
         headers: With names in lower case.
+        meta: A tool call's `_meta`, which carries the trace.
     """
 
     method: str
@@ -27,6 +28,7 @@ class Request:
     target: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     rpc_id: Any = field(default=None, repr=False)
+    meta: Json = field(default_factory=dict, repr=False)
 
 
 DISCOVERY = ("list_data", "get_data_schema")

@@ -96,4 +96,12 @@ class Front:
         params = message.get("params")
         call = params if method == "tools/call" and isinstance(params, dict) else {}
         arguments = call.get("arguments") or {}
-        return Request(method, call.get("name"), arguments, target, dict(http.headers), message.get("id"))
+        return Request(
+            method,
+            call.get("name"),
+            arguments,
+            target,
+            dict(http.headers),
+            message.get("id"),
+            call.get("_meta") or {},
+        )
