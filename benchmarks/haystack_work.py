@@ -6,9 +6,21 @@ import os
 
 from haystack import component
 from haystack.components.agents import Agent
+from haystack.components.generators.chat import MockChatGenerator
 from haystack.dataclasses import ChatMessage, ToolCall
 from haystack.tools import SearchableToolset, Tool, flatten_tools_or_toolsets
-from measure import HEADERS, URL, VARIANT, in_new_process, local_rows, main, query, timed
+from measure import (
+    HEADERS,
+    URL,
+    VARIANT,
+    in_new_process,
+    local_rows,
+    main,
+    next_in_a_decision,
+    query,
+    requests_in,
+    timed,
+)
 
 if VARIANT != "floor":
     from haystack_integrations.tools.mcp import MCPToolset, StreamableHttpServerInfo
@@ -80,6 +92,17 @@ def steps_async(count, rows):
         return timed(lambda: checked(runner.run(built.run_async(messages=[ChatMessage.from_user("Go.")]))))
 
 
+def decision(measure=timed):
+    def respond(messages, tools):
+        call = next_in_a_decision([message.tool_call_result.result for message in messages[2::2]])
+        return ChatMessage.from_assistant(tool_calls=[ToolCall(*call)]) if call else "Done."
+
+    kept.append(toolset(profile="execute"))
+    model, hooks = MockChatGenerator(response_fn=respond), adapter.build_algenta_governance_hooks()
+    built = Agent(chat_generator=model, tools=kept[-1], hooks=hooks)
+    return measure(lambda: built.run(messages=[ChatMessage.from_user("Go.")]))
+
+
 def invoke(rows):
     kept.append(toolset(rows))
     [tool], arguments = [tool for tool in kept[-1] if tool.name == "query_data"], query(rows)
@@ -112,6 +135,8 @@ main(
         "steps": steps,
         "steps_async": steps_async,
         "invoke": invoke,
+        "decision": decision,
+        "decision_requests": lambda: decision(requests_in),
         "open": open_and_close,
         "characters": lambda columns: [len(run(agent(1, 500, columns)))],
         "schemas": schemas,

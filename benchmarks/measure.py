@@ -6,9 +6,12 @@ prints each case's samples as JSON.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
+import urllib.parse
+import urllib.request
 
 VARIANT, URL, *CASES = sys.argv[1:]
 HEADERS = {"Authorization": "Bearer de_test_benchmark"}
@@ -20,6 +23,38 @@ def query(rows, columns=1):
         "group_by": ["order_id", "region", "product", "month"][:columns],
         "limit": rows,
     }
+
+
+HOOK = os.environ["ALGENTA_WEBHOOK_URL"] = "https://hooks.example/orders"
+
+
+def next_in_a_decision(results):
+    """The call that follows these results' texts: simulate, then log, then execute."""
+
+    def last(name):
+        return re.search(rf"{name}\W+(\w+)", results[-1])[1]
+
+    if not results:
+        return "simulate", {"variables": [{"name": "revenue", "low": 900, "high": 1500}]}
+    if len(results) == 1:
+        return "log_decision", {"chosen_action": VARIANT, "run_id": last("run_id"), "confidence": 1}
+    if len(results) == 2:
+        return "execute_decision", {"decision_id": last("decision_id"), "webhook_url": HOOK}
+    assert "delivered" in results[-1], results
+    return None
+
+
+def requests_in(work):
+    """How many requests the replaying server gets for some work, after the first time."""
+
+    def count():
+        with urllib.request.urlopen(urllib.parse.urljoin(URL, "/count")) as reply:
+            return int(reply.read())
+
+    work()
+    before = count()
+    work()
+    return [count() - before]
 
 
 def local_rows(limit):

@@ -3,10 +3,19 @@
 import asyncio
 import itertools
 import json
-import urllib.parse
-import urllib.request
 
-from measure import HEADERS, URL, VARIANT, in_new_process, local_rows, main, query, timed
+from measure import (
+    HEADERS,
+    URL,
+    VARIANT,
+    in_new_process,
+    local_rows,
+    main,
+    next_in_a_decision,
+    query,
+    requests_in,
+    timed,
+)
 from pydantic_ai import (
     Agent,
     FunctionToolset,
@@ -90,15 +99,19 @@ def key_per_run(users):
 
 
 def requests():
-    def count():
-        with urllib.request.urlopen(urllib.parse.urljoin(URL, "/count")) as reply:
-            return int(reply.read())
-
     built = agent([toolset()])
-    runner.run(run(built))
-    before = count()
-    runner.run(run(built))
-    return [count() - before]
+    return requests_in(lambda: runner.run(run(built)))
+
+
+def decision(measure=timed):
+    async def respond(messages, info):
+        call = next_in_a_decision([str(message.parts[0].content) for message in messages[2::2]])
+        return ModelResponse(
+            [ToolCallPart(*call) if call else TextPart("Done.")], usage=RequestUsage(input_tokens=1)
+        )
+
+    built = Agent(FunctionModel(respond), toolsets=[toolset(profile="execute")], name="benchmark")
+    return measure(lambda: runner.run(built.run("Go.")))
 
 
 def schemas():
@@ -119,6 +132,8 @@ main(
         "at_once": at_once,
         "key": key_per_run,
         "requests": requests,
+        "decision": decision,
+        "decision_requests": lambda: decision(requests_in),
         "schemas": schemas,
         "import": lambda: in_new_process("nothing"),
         "first": lambda: in_new_process("once"),

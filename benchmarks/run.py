@@ -30,7 +30,13 @@ TIMES = [
     ("haystack", "invoke:5", "Haystack, one `Tool.invoke` (ms)"),
     ("haystack", "open:0", "Haystack, open and close one more toolset (ms)"),
 ]
+DECISIONS = [
+    ("pydantic", "decision", "Pydantic AI, simulate, log and execute (ms)"),
+    ("haystack", "decision", "Haystack, simulate, log and execute (ms)"),
+]
 COUNTS = [
+    ("pydantic", "decision_requests", "Pydantic AI, requests to simulate, log and execute"),
+    ("haystack", "decision_requests", "Haystack, requests to simulate, log and execute"),
     ("pydantic", "requests", "Pydantic AI, requests in a run after the first"),
     ("haystack", "characters:1", "Haystack, characters read for 500 rows of 2 columns"),
     ("haystack", "characters:4", "Haystack, characters read for 500 rows of 5 columns"),
@@ -127,8 +133,8 @@ def main():
             pythons[framework, "ours"] = pythons[framework, "floor"] = ours
         replay = f"http://127.0.0.1:{port}"
         tables = [
-            ("Replies played back at once", f"{replay}/mcp", TIMES + COUNTS),
-            ("With 20 ms added to each request", f"{replay}/wait/20/mcp", TIMES),
+            ("Replies played back at once", f"{replay}/mcp", TIMES + DECISIONS + COUNTS),
+            ("With 20 ms added to each request", f"{replay}/wait/20/mcp", TIMES + DECISIONS),
             ("Against the live server", live, TIMES),
             ("Other work, played back at once", f"{replay}/mcp", WIDE if options.wide else []),
         ]

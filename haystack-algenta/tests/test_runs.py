@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from haystack import Pipeline
-from haystack.components.agents import Agent
+from haystack.components.agents import Agent, State
 from haystack.components.generators.chat import MockChatGenerator
 from haystack.core.errors import BreakpointException
 from haystack.dataclasses import ChatMessage
@@ -57,11 +57,11 @@ def test_a_hook_that_rewrites_results_hides_no_denial_and_is_not_dropped(toolset
     started = []
 
     @hook
-    def start(state):
+    def start(state: State):
         started.append(True)
 
     @hook
-    def trim(state):
+    def trim(state: State):
         state.data["messages"] = state.data["messages"][:1]
 
     steps = simulate(RISKY), log(run_id="run_0001"), execute_id("dec_0001")
@@ -172,7 +172,8 @@ def test_a_person_at_a_confirmation_hook_sees_the_decision(toolset, algenta_stub
     assert len(algenta_stub.engine.deliveries) == (action == "confirm")
 
 
-def test_a_pipeline_resumed_from_a_snapshot_orders_nothing_again(toolset, algenta_stub):
+def test_a_pipeline_resumed_from_a_snapshot_orders_nothing_again(toolset, algenta_stub, monkeypatch):
+    monkeypatch.setenv("HAYSTACK_DESERIALIZATION_ALLOWLIST", "algenta_contract")
     pipeline = Pipeline()
     pipeline.add_component("agent", agent(toolset(guardrails=Guardrails(max_executions=1)), *decide()))
     inputs = {"messages": GO, "hook_context": {"algenta": Caller(request_id="order-7")}}

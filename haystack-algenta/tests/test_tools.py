@@ -43,11 +43,11 @@ def test_it_is_a_connected_mcp_toolset_with_only_the_profiles_tools(algenta_stub
 
 
 def test_invoke_returns_the_envelope_that_mcp_toolset_returns(algenta_stub):
-    ours = json.loads(tools_of(algenta_stub)["get_contract"].invoke())
+    ours = json.loads(tools_of(algenta_stub)["query_data"].invoke(dataset_id="sales"))
     as_mcp_toolset_serializes_it = CallToolResult.model_validate(ours).model_dump_json(by_alias=True)
 
     assert ours == json.loads(as_mcp_toolset_serializes_it)
-    assert json.loads(ours["content"][0]["text"])["engine"] == "algenta-stub"
+    assert json.loads(ours["content"][0]["text"])["row_count"] == 1
 
 
 def test_a_denial_is_returned_with_the_engines_own_hint(algenta_stub):

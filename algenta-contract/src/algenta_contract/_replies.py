@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mcp.types import CallToolResult, TextContent
 from pydantic import BaseModel, ValidationError
 
 from . import _json
@@ -54,7 +53,7 @@ def text_of(envelope: Mapping[str, Any]) -> str:
 
 def text_envelope(text: str, *, is_error: bool = False) -> dict[str, Any]:
     """An MCP tool result with one text block."""
-    return CallToolResult(content=[TextContent(text=text)], is_error=is_error).model_dump(by_alias=True)
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
 
 class _NoError(BaseModel):

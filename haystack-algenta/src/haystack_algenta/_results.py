@@ -6,7 +6,7 @@ from typing import Any
 
 from haystack.dataclasses import ChatMessage, ToolCallResult
 from haystack_integrations.tools.mcp import MCPConnectionError, MCPInvocationError
-from pydantic_core import to_json
+from mcp.types import CallToolResult
 
 from algenta_contract import ConfigurationError, ExecutionOutcome
 from algenta_contract.adapter import (
@@ -24,15 +24,6 @@ from algenta_contract.adapter import (
 TOOL_KEY = "algenta/tool"
 
 
-class Envelope(str):
-    """The serialized MCP envelope, as `MCPToolset` returns it. Its outcome saves a second parse."""
-
-    outcome: Outcome | None = None
-
-    def __reduce__(self) -> tuple[type[str], tuple[str]]:
-        return str, (str(self),)
-
-
 def checked(tool: str, outcome: Outcome) -> Data | Executed | Blocked | Pending:
     """Raise unless the call has a result, a receipt or a denial, or waits for approval."""
     if isinstance(outcome, Data | Executed | Blocked | Pending):
@@ -44,17 +35,15 @@ def checked(tool: str, outcome: Outcome) -> Data | Executed | Blocked | Pending:
     raise MCPConnectionError(outcome.text, operation="call_tool")
 
 
-def envelope_of(request: Request, outcome: Outcome) -> Envelope:
-    """What `Tool.invoke()` returns."""
+def envelope_of(request: Request, outcome: Outcome) -> str:
+    """The serialized MCP envelope, as `MCPToolset` returns it."""
     result = outcome.envelope or Sender.result(outcome.text, is_error=isinstance(outcome, Blocked))
     meta = {**(result.get("_meta") or {}), TOOL_KEY: request.tool}
     if isinstance(outcome, Blocked):
         meta["decision_id"] = outcome.execution.decision_id
     elif isinstance(outcome, Pending):
         meta["algenta_pending"] = outcome.execution
-    envelope = Envelope(to_json({**result, "_meta": meta}), "utf-8")
-    envelope.outcome = outcome
-    return envelope
+    return CallToolResult.model_validate({**result, "_meta": meta}).model_dump_json(by_alias=True)
 
 
 def value_of(outcome: Data | Executed | Blocked | Pending) -> Any:

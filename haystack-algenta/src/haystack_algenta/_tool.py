@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from algenta_contract.adapter import Data, Gateway, Outcome, Request, is_read
 
-from ._results import Envelope, checked, envelope_of, value_of
+from ._results import checked, envelope_of, value_of
 from ._runs import CALLERS_IN_STATE, caller_in, run_of
 from ._settings import Connection
 
@@ -74,32 +74,35 @@ def build_tool(
     name, reads = spec.name, is_read(spec)
     parsed = bool(outputs_to_state) or _names_a_source(outputs_to_string)
 
-    def begin(arguments: dict[str, Any]) -> tuple[Gateway, Request, State | None]:
+    def begin(arguments: dict[str, Any]) -> tuple[Gateway, Request, Any]:
         given = arguments.pop(_RUN, None)
         if not isinstance(given, State):
-            return connection.gateway(caller_in(given, prefix)), Request(name, arguments), None
+            return connection.gateway(caller_in(given, prefix)), Request(name, arguments), given
         request = Request(name, arguments, run=run_of(given).run, step=given.data.get("step_count"))
         return connection.gateway(caller_in(given.data.get("hook_context"), prefix)), request, given
 
-    def finish(request: Request, outcome: Outcome, state: State | None) -> Any:
-        if state is not None:
-            run_of(state).saw(outcome, state)
+    def finish(gateway: Gateway, request: Request, given: Any, outcome: Outcome) -> Any:
+        if isinstance(given, State):
+            run_of(given).saw(outcome, given)
         outcome = checked(name, outcome)
-        return value_of(outcome) if parsed else envelope_of(request, outcome)
+        if parsed:
+            return value_of(outcome)
+        if given is None or outputs_to_string:
+            return envelope_of(request, outcome)
+        # An Agent is calling, and would only take the envelope apart again.
+        return gateway.render(name, outcome.text) if isinstance(outcome, Data) else outcome.text
 
     def call(**arguments: Any) -> Any:
-        gateway, request, state = begin(arguments)
-        return finish(request, gateway.call(request), state)
+        gateway, request, given = begin(arguments)
+        return finish(gateway, request, given, gateway.call(request))
 
     async def call_async(**arguments: Any) -> Any:
-        gateway, request, state = begin(arguments)
-        return finish(request, await gateway.call_async(request), state)
+        gateway, request, given = begin(arguments)
+        return finish(gateway, request, given, await gateway.call_async(request))
 
     def text_for_model(result: Any) -> str:
-        if not (isinstance(result, Envelope) and (outcome := result.outcome)):
-            outcome = Data(result if isinstance(result, str) else to_json(result).decode())
-        whole = name == "execute_decision" or not isinstance(outcome, Data)
-        return outcome.text if whole else connection.gateway().render(name, outcome.text)
+        text = result if isinstance(result, str) else to_json(result).decode()
+        return text if name == "execute_decision" else connection.gateway().render(name, text)
 
     vars(call)["__signature__"] = vars(call_async)["__signature__"] = _SIGNATURES[reads]
     callers = {CALLERS_IN_STATE: _RUN, "hook_context": _RUN} if reads else {}
@@ -112,7 +115,7 @@ def build_tool(
         async_function=call_async,
         inputs_from_state={**callers, **(inputs_from_state or {})} or None,
         outputs_to_state=outputs_to_state,
-        outputs_to_string=outputs_to_string or {"handler": text_for_model},
+        outputs_to_string=outputs_to_string or ({"handler": text_for_model} if parsed else None),
     )
     tool.parameters = spec.input_schema
     return tool
