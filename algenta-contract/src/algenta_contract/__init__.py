@@ -1,6 +1,7 @@
 """The rules that every Algenta adapter shares. Adapters build on `algenta_contract.adapter`."""
 
 from ._caller import Caller
+from ._check import CheckReport
 from ._entry import LedgerEntry
 from ._errors import AlgentaError, ConfigurationError, LedgerError
 from ._guardrails import Guardrails
@@ -27,6 +28,7 @@ __all__ = [
     "TOOL_PROFILES",
     "AlgentaError",
     "Caller",
+    "CheckReport",
     "ConfigurationError",
     "ExecutionBlocked",
     "ExecutionOutcome",

@@ -1,7 +1,7 @@
 """The one object that an adapter calls."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ from mcp.types import Tool
 
 from ._caller import NOBODY, Caller
 from ._calls import Outcome, Request
+from ._check import CheckReport, check, report_of
 from ._entry import LedgerEntry
 from ._errors import ConfigurationError
 from ._guardrails import Guardrails
@@ -98,6 +99,15 @@ class Gateway:
     async def settle(self) -> list[LedgerEntry]:
         """Look up this key's unknown decisions and executions, and give their entries as they then stand."""
         return await self.path.sender.run(self.path.writer.settle())
+
+    @staticmethod
+    async def check(build: Callable[[], "Gateway"]) -> CheckReport:
+        """Whether the gateway that `build` gives works. A setting that it refuses is a finding too."""
+        try:
+            gateway = build()
+        except ConfigurationError as error:
+            return report_of(settings=("failed", str(error)))
+        return await gateway.path.sender.run(check(gateway.path, gateway.ledger))
 
     async def server(self) -> ServerFacts | None:
         """What the server says of itself, if our transport speaks to it."""

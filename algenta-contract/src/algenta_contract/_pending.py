@@ -1,5 +1,6 @@
 """What an approver is shown."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -7,12 +8,25 @@ from pydantic import BaseModel, ConfigDict
 from . import _json
 
 _LONGEST_SHOWN = 600
+_LABELS = {
+    "expected_value": "expected value",
+    "confidence": "confidence",
+    "risk_p5": "worst 5%",
+    "risk_p95": "best 5%",
+    "risk_pol": "chance of loss",
+}
 
 
 def printable(value: object) -> str:
     """A value on one line, with nothing in it that a terminal would obey."""
     text = value if isinstance(value, str) else _json.dump(value)
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def numbers_text(numbers: Mapping[str, Any]) -> str:
+    """A decision's numbers, in a person's words."""
+    known = {label: numbers[name] for name, label in _LABELS.items() if numbers.get(name) is not None}
+    return ", ".join(f"{label} {value:,.10g}" for label, value in known.items())
 
 
 class PendingExecution(BaseModel):
@@ -61,19 +75,11 @@ class PendingExecution(BaseModel):
     """Ties these values to the key and the webhook."""
 
     def __str__(self) -> str:
-        numbers = {
-            "expected value": self.expected_value,
-            "confidence": self.confidence,
-            "worst 5%": self.risk_p5,
-            "best 5%": self.risk_p95,
-            "chance of loss": self.risk_pol,
-        }
-        known = ", ".join(f"{name} {value:,.10g}" for name, value in numbers.items() if value is not None)
         lines = {
             "Decision": self.decision_id,
             "Action": self.action,
             "Rationale": self.rationale and _shortened(self.rationale),
-            "Numbers": known or "none were logged",
+            "Numbers": numbers_text(vars(self)) or "none were logged",
             "Simulated": self.inputs or "not seen by this ledger",
             "Simulations": f"{self.simulations} in this run",
             "Destination": self.webhook_url or self.destination,

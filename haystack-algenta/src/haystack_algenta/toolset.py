@@ -17,6 +17,7 @@ from mcp import types
 from algenta_contract import (
     AlgentaError,
     Caller,
+    CheckReport,
     ConfigurationError,
     Guardrails,
     Ledger,
@@ -119,6 +120,10 @@ class AlgentaToolset(Approvals, MCPToolset):
     def settle(self, caller: Caller | None = None) -> list[LedgerEntry]:
         """Ask the engine about each unknown write of this key, or of the caller's, and give their entries."""
         return Gateway.wait(self._connection.gateway(caller).settle())
+
+    def check(self, caller: Caller | None = None) -> CheckReport:
+        """Whether the address, key, profile, webhook and ledger work, or a caller's. It writes nothing."""
+        return Gateway.wait(Gateway.check(lambda: self._connection.gateway(caller)))
 
     def warm_up(self) -> None:
         """Connect and build the tools. Once warm, it asks the engine only when the list has expired."""

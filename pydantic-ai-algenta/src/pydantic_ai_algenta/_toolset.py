@@ -13,6 +13,7 @@ from pydantic_ai.tools import AgentDepsT
 
 from algenta_contract import (
     Caller,
+    CheckReport,
     ConfigurationError,
     ExecutionReceipt,
     Guardrails,
@@ -21,7 +22,7 @@ from algenta_contract import (
     PendingExecution,
     ToolProfile,
 )
-from algenta_contract.adapter import Data, Request, Run, Settings, is_read
+from algenta_contract.adapter import Data, Gateway, Request, Run, Settings, is_read
 
 from . import _durable
 from ._engine import NOTE, EngineToolset
@@ -110,6 +111,10 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
     async def settle(self, caller: Caller | None = None) -> list[LedgerEntry]:
         """Ask the engine about each unknown write of this key, or of the caller's, and give their entries."""
         return await self._engine.outside_a_run(caller).settle()
+
+    async def check(self, caller: Caller | None = None) -> CheckReport:
+        """Whether the address, key, profile, webhook and ledger work, or a caller's. It writes nothing."""
+        return await Gateway.check(lambda: self._engine.outside_a_run(caller))
 
     async def for_run(self, ctx: RunContext[AgentDepsT]) -> Self:
         """A copy that remembers what this run has written, whatever becomes of its messages."""

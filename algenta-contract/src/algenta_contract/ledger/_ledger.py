@@ -99,6 +99,10 @@ class Ledger:
         """`Store.put`."""
         return await self._waiting(lambda: self.store.put(entry, over))
 
+    async def probe(self) -> bool:
+        """`Store.probe`."""
+        return await self._waiting(self.store.probe)
+
     async def _waiting(self, work: Callable[[], T]) -> T:
         if (threads := self.store.threads) is None:
             return work()

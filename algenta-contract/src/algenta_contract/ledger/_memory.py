@@ -38,6 +38,9 @@ class MemoryStore:
                 self._unlist(oldest.id, _keys(oldest))
             return True
 
+    def probe(self) -> bool:
+        return True
+
     def select(self, where: Where, limit: int | None = None) -> list[LedgerEntry]:
         field = next((name for name in ("claim", *INDEXED) if name in where), None)
         with self._lock:

@@ -1,11 +1,13 @@
 """Entries in SQLite or PostgreSQL. This module is imported only when a ledger has a URL."""
 
 import json
+import os
 import threading
 import time
 from collections.abc import Collection, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError
@@ -58,7 +60,8 @@ class SqlStore:
             backend == "sqlite" and url.database not in (None, "", ":memory:")
         ):
             raise ConfigurationError(
-                "The ledger's URL must look like sqlite:///ledger.db or postgresql://user:password@host/database."
+                "The ledger's URL (ledger_url= or ALGENTA_LEDGER_URL) must look like sqlite:///ledger.db "
+                "or postgresql://user:password@host/database."
             )
         patience = {"timeout" if backend == "sqlite" else "connect_timeout": _WAIT_SECONDS}
         self._engine = sql.create_engine(
@@ -99,11 +102,15 @@ class SqlStore:
             texts = connection.scalars(query).all()
         return [_json.from_plain(json.loads(text), LedgerEntry) for text in reversed(texts)]
 
-    def probe(self) -> None:
-        """Connect, and check the version if there are tables. This writes nothing."""
+    def probe(self) -> bool:
+        if self._engine.dialect.name == "sqlite":
+            file = Path(self._engine.url.database or "").absolute()
+            if not os.path.exists(file):  # Connecting would make it.
+                if not (os.path.isdir(file.parent) and os.access(file.parent, os.W_OK)):
+                    raise LedgerError(f"The ledger's folder, {file.parent}, is missing or read-only.")
+                return False
         with self._connection(prepare=False) as connection:
-            if sql.inspect(connection).has_table(_version.name):
-                _stored_version(connection)
+            return sql.inspect(connection).has_table(_version.name) and bool(_stored_version(connection))
 
     def close(self) -> None:
         """Close the idle connections."""

@@ -31,3 +31,6 @@ class Store(Protocol):
 
     def select(self, where: Where, limit: int | None = None) -> list[LedgerEntry]:
         """The newest entries that match, oldest first."""
+
+    def probe(self) -> bool:
+        """Whether the ledger exists yet. This writes nothing, and raises `LedgerError` if it cannot work."""

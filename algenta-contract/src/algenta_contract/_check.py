@@ -1,0 +1,128 @@
+"""Whether a toolset's settings work. This writes nothing, and never calls or shows a webhook."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from mcp.types import Tool
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from ._calls import Data
+from ._errors import AlgentaError, KeyRefused
+from ._guardrails import DEFAULT_DESTINATION
+from ._path import Path
+from ._pending import printable
+from ._profiles import EXECUTE_DECISION, PROFILE_TOOLS
+from .ledger import LEDGER_VARIABLE, Ledger
+from .rules import NO_WEBHOOK, Policy
+
+Status = Literal["ok", "failed", "skipped"]
+_Verdict = tuple[Status, str]
+
+# Listing the tools needs no key. Each of these goes on to the engine, which does.
+_KEYED_READS = ("list_decisions", "list_data")
+_NO_LIST: _Verdict = ("skipped", "This needs the engine's list of tools.")
+
+
+class Finding(BaseModel):
+    """What was found of one setting."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    name: str
+    """`address`, `key`, `profile`, `webhook` or `ledger`; or `settings`, if they could not be read."""
+    status: Status
+    """`ok`, `failed`, or `skipped` if it could not be checked or is not needed."""
+    message: str
+    """What was found, and what to do about a failure."""
+
+    def __str__(self) -> str:
+        return f"{self.name:<10}{self.status:<9}{printable(self.message)}"
+
+
+class CheckReport(BaseModel):
+    """What `check()` found. It holds no secret, and `str()` gives a line for each finding."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    findings: tuple[Finding, ...]
+    """One for each thing that was checked."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        """Whether nothing failed."""
+        return all(finding.status != "failed" for finding in self.findings)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+
+def report_of(**verdicts: _Verdict) -> CheckReport:
+    """A report with these findings, in order."""
+    return CheckReport(
+        findings=tuple(Finding(name=name, status=v[0], message=v[1]) for name, v in verdicts.items())
+    )
+
+
+async def check(path: Path, ledger: Ledger) -> CheckReport:
+    """Check each setting, also after another has failed."""
+    address: _Verdict
+    key, profile = _NO_LIST, _NO_LIST
+    try:
+        listed = await path.sender.list_tools(refresh=True)
+    except KeyRefused as error:
+        address, key = ("ok", f"{path.sender.address} answers."), ("failed", str(error))
+    except AlgentaError as error:
+        address = "failed", str(error)
+    else:
+        address = "ok", f"{path.sender.address} lists {len(listed)} tools."
+        key, profile = await _key(path, listed), _profile(path.policy, listed)
+    return report_of(
+        address=address, key=key, profile=profile, webhook=_webhook(path.policy), ledger=await _ledger(ledger)
+    )
+
+
+async def _key(path: Path, listed: Sequence[Tool]) -> _Verdict:
+    names = {tool.name for tool in listed}
+    if not (tool := next((name for name in _KEYED_READS if name in names), None)):
+        return "skipped", f"The server lists neither {' nor '.join(_KEYED_READS)}, with which it is checked."
+    outcome = await path.read(tool, {"limit": 1})
+    return ("ok", "The engine allowed a read.") if isinstance(outcome, Data) else ("failed", outcome.text)
+
+
+def _profile(policy: Policy, listed: Sequence[Tool]) -> _Verdict:
+    try:
+        offered = policy.offer(listed)
+    except AlgentaError as error:
+        return "failed", str(error)
+    if missing := sorted(filter(policy.allows, PROFILE_TOOLS - {tool.name for tool in listed})):
+        return "failed", (
+            f"The server does not list {', '.join(missing)}, of the {policy.profile!r} profile. Check that "
+            "no X-Algenta-Product header narrows its list, or name them in exclude_tools."
+        )
+    tools = ", ".join(offered) if offered.keys() <= PROFILE_TOOLS else f"{len(offered)} tools"
+    return "ok", f"{policy.profile!r} offers {tools}."
+
+
+def _webhook(policy: Policy) -> _Verdict:
+    if policy.webhooks:
+        names = "" if [*policy.webhooks] == [DEFAULT_DESTINATION] else f" for {', '.join(policy.webhooks)}"
+        return "ok", f"A valid URL is set{names}. It was not called."
+    if not policy.allows(EXECUTE_DECISION):
+        return "skipped", f"None is set, and none is needed without {EXECUTE_DECISION}."
+    if hosts := policy.guardrails.allowed_hosts:
+        return "ok", f"The model may write a URL on {', '.join(hosts)}."
+    return "failed", NO_WEBHOOK
+
+
+async def _ledger(ledger: Ledger) -> _Verdict:
+    if not ledger.in_database:
+        return "ok", f"It is in memory, and ends with the process. To keep it, set {LEDGER_VARIABLE}."
+    try:
+        exists = await ledger.probe()
+    except AlgentaError as error:
+        return "failed", f"{str(error).rstrip('.')}. Check {LEDGER_VARIABLE}, or ledger_url=."
+    return "ok", "Its database answers." if exists else "It has no tables yet. The first write makes them."
