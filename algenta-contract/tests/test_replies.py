@@ -189,7 +189,7 @@ def test_a_reply_reads_the_same_whether_or_not_it_is_skimmed(monkeypatch):
         "{",
         "text",
     ]
-    deep = ['{"a":' * depth + "1" + "}" * depth for depth in range(198, 204)]
+    deep = ['{"a":' * depth + "1" + "}" * depth for depth in (198, 100_000)]
     for payload in [*odd, *deep, *(anything(rng) for _ in range(2000))]:
         envelope = text_result(payload, rng.random() < 0.2)
         tool = rng.choice(["query_data", "log_decision", "execute_decision"])
@@ -198,6 +198,12 @@ def test_a_reply_reads_the_same_whether_or_not_it_is_skimmed(monkeypatch):
             with monkeypatch.context() as patch:
                 patch.setattr("algenta_contract._answers.is_plain_data", lambda text: False)
                 assert read(envelope, name) == skimmed, payload
+
+
+def test_a_result_that_is_too_deep_to_parse_stays_text():
+    text = '{"a":' * 300 + "1" + "}" * 300
+
+    assert read(text_result(text), "query_data").value == text
 
 
 def test_a_gateways_notice_beside_a_receipt_or_denial_does_not_hide_it():

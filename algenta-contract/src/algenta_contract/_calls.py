@@ -150,8 +150,11 @@ class Data(_Outcome, frozen=True):
 
     @property
     def value(self) -> Any:
-        """The result, parsed if it is JSON."""
-        return _json.parse_or_text(self.text)
+        """The result, parsed if it is JSON of a depth that can be."""
+        try:
+            return _json.parse(self.text)
+        except ValueError:
+            return self.text
 
 
 class Executed(_Outcome, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+import msgspec
 
 from . import _json
 from ._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionReceipt, without_flags
@@ -56,15 +56,18 @@ def text_envelope(text: str, *, is_error: bool = False) -> dict[str, Any]:
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
 
-class _NoError(BaseModel):
+class _NoError(msgspec.Struct):
     error: None = None
 
 
+_skim = msgspec.json.Decoder(_NoError).decode
+
+
 def is_plain_data(text: str) -> bool:
-    """Whether a text is a JSON object of allowed depth with no `error`. It builds none of the values."""
+    """Whether a text is a JSON object with no `error`. It builds none of the values."""
     try:
-        _NoError.model_validate_json(text)
-    except ValidationError:
+        _skim(text)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
         return False
     return True
 
