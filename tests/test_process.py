@@ -65,13 +65,16 @@ assert worked and (not child or os.waitpid(child, 0)[1] == 0)
     assert len(stub.calls()) == 3
 
 
-def test_under_gevent_a_call_works_and_leaves_asyncio_usable(adapter, stub):
+def test_under_gevent_a_call_works_and_leaves_asyncio_usable(adapter, stub, tmp_path, monkeypatch):
+    monkeypatch.setenv("ALGENTA_LEDGER_URL", f"sqlite:///{tmp_path}/ledger.db")
     code = """
 import asyncio, gevent
 from algenta_contract.transport import run
 for _ in range(2):
     assert gevent.spawn(driver.run, simulate()).get().signals == ["ok"]
     asyncio.run(asyncio.sleep(0))
+finders = [gevent.spawn(driver.toolset.ledger.find) for _ in range(50)]
+assert {len(finder.get()) for finder in finders} == {2}
 greenlets = [gevent.spawn(run, asyncio.to_thread(int, n)) for n in range(500)]
 assert [greenlet.get() for greenlet in greenlets] == list(range(500))
 """

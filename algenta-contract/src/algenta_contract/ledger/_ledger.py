@@ -5,14 +5,17 @@ import atexit
 import os
 import threading
 from collections.abc import Callable, Collection, Sequence
-from typing import Final, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any, Final, TypeVar
 
 import cachetools
 
 from .._entry import LedgerEntry
 from .._errors import ConfigurationError, LedgerError
+from ..transport import run, run_async
 from ._memory import MemoryStore
-from ._store import Store, Where
+from ._store import INDEXED, THREADS, Store, Where
 
 T = TypeVar("T")
 
@@ -61,15 +64,8 @@ class Ledger:
         Raises:
             LedgerError: The database could not be read.
         """
-        if outcome not in (None, *OUTCOMES):
-            raise ValueError(f"Unknown outcome {outcome!r}. Choose one of: {', '.join(OUTCOMES)}.")
-        if limit is not None and limit < 1:
-            raise ValueError("limit must be 1 or more.")
-        given = {"decision_id": decision_id, "run_id": run_id, "user": user, "request_id": request_id}
-        given |= {"outcome": outcome, "owner": self.owner}
-        return self.store.select(
-            {name: str(value) for name, value in given.items() if value is not None}, limit
-        )
+        select = self._selecting(locals())
+        return run(_in_a_thread(select)) if self.in_database else select()
 
     async def find_async(
         self,
@@ -82,8 +78,7 @@ class Ledger:
         limit: int | None = None,
     ) -> list[LedgerEntry]:
         """`find`, without blocking the event loop."""
-        wanted = {name: value for name, value in locals().items() if name != "self"}
-        return await self._waiting(lambda: self.find(**wanted))
+        return await self._waiting(self._selecting(locals()))
 
     @property
     def store(self) -> Store:
@@ -103,14 +98,32 @@ class Ledger:
         """`Store.probe`."""
         return await self._waiting(self.store.probe)
 
+    def _selecting(self, given: dict[str, Any]) -> Callable[[], list[LedgerEntry]]:
+        if given["outcome"] not in (None, *OUTCOMES):
+            raise ValueError(f"Unknown outcome {given['outcome']!r}. Choose one of: {', '.join(OUTCOMES)}.")
+        if given["limit"] is not None and given["limit"] < 1:
+            raise ValueError("limit must be 1 or more.")
+        values = {name: given.get(name) for name in INDEXED} | {"owner": self.owner}
+        where = {name: str(value) for name, value in values.items() if value is not None}
+        return partial(self.store.select, where, given["limit"])
+
     async def _waiting(self, work: Callable[[], T]) -> T:
-        if (threads := self.store.threads) is None:
-            return work()
-        try:
-            async with asyncio.timeout(_WAIT_SECONDS):
-                return await asyncio.wrap_future(threads.submit(work))
-        except TimeoutError:
-            raise LedgerError(f"The ledger's database did not answer within {_WAIT_SECONDS} s.") from None
+        return await run_async(_in_a_thread(work)) if self.in_database else work()
+
+
+async def _in_a_thread(work: Callable[[], T]) -> T:
+    """Only the shared loop hands work to the threads, because gevent's locks fail between two of them."""
+    try:
+        async with asyncio.timeout(_WAIT_SECONDS):
+            return await asyncio.wrap_future(_threads(os.getpid()).submit(work))
+    except TimeoutError:
+        raise LedgerError(f"The ledger's database did not answer within {_WAIT_SECONDS} s.") from None
+
+
+@cache
+def _threads(pid: int) -> ThreadPoolExecutor:
+    """Not the loop's own, which look up host names."""
+    return ThreadPoolExecutor(THREADS, "algenta-ledger")
 
 
 def _store_at(url: str) -> Store:

@@ -3,7 +3,6 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
-from concurrent.futures import Executor
 
 from .._entry import LedgerEntry
 from ._store import INDEXED, Where
@@ -13,8 +12,6 @@ MAX_ENTRIES = 10_000
 
 class MemoryStore:
     """Forgets its oldest entries first, so a simulation always goes before the decision that spent it."""
-
-    threads: Executor | None = None
 
     def __init__(self) -> None:
         self._entries: OrderedDict[str, LedgerEntry] = OrderedDict()

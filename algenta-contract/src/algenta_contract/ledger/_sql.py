@@ -5,7 +5,6 @@ import os
 import threading
 import time
 from collections.abc import Collection, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,10 +15,9 @@ from .. import _json
 from .._entry import LedgerEntry
 from .._errors import ConfigurationError, LedgerError
 from .._secrets import Redactor
-from ._store import INDEXED, Where
+from ._store import INDEXED, THREADS, Where
 
 VERSION = 1
-_THREADS = 4
 _WAIT_SECONDS = 10
 _FIELDS = ("scope", "owner", "tool", *INDEXED)
 _LONGEST_KEY = 128
@@ -65,11 +63,10 @@ class SqlStore:
             )
         patience = {"timeout" if backend == "sqlite" else "connect_timeout": _WAIT_SECONDS}
         self._engine = sql.create_engine(
-            url, connect_args=patience, pool_size=_THREADS, pool_pre_ping=True, hide_parameters=True
+            url, connect_args=patience, pool_size=THREADS, pool_pre_ping=True, hide_parameters=True
         )
         self._redact = Redactor([text, url.password or "", *url.normalized_query.get("password", ())])
         self._ready, self._preparing = False, threading.Lock()
-        self.threads: Executor | None = ThreadPoolExecutor(_THREADS, "algenta-ledger")
 
     def put(self, entry: LedgerEntry, over: Collection[str]) -> bool:
         row = {name: _key(getattr(entry, name)) for name in ("id", *_FIELDS)}

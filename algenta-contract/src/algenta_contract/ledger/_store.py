@@ -1,7 +1,6 @@
 """What the ledger needs of a place to keep its entries."""
 
 from collections.abc import Collection, Mapping
-from concurrent.futures import Executor
 from typing import Protocol
 
 from .._entry import LedgerEntry
@@ -9,18 +8,15 @@ from .._entry import LedgerEntry
 INDEXED = ("decision_id", "run_id", "request_id", "agent_run", "call_id", "user", "outcome")
 """The fields by which entries are looked up, the most selective first."""
 
+THREADS = 4
+"""How many calls can be waiting for a database at once."""
+
 Where = Mapping[str, str]
 """Values that an entry must have: of `id`, `scope`, `owner`, `tool` or an indexed field, or a `claim`."""
 
 
 class Store(Protocol):
-    """Keeps entries, and grants each claim to one of them. It knows no rule.
-
-    Attributes:
-        threads: Where its methods must run, because they wait. `None` if they do not.
-    """
-
-    threads: Executor | None
+    """Keeps entries, and grants each claim to one of them. It knows no rule."""
 
     def put(self, entry: LedgerEntry, over: Collection[str]) -> bool:
         """Store an entry and take its claims, as one step.
