@@ -118,6 +118,28 @@ def test_an_approval_without_its_caller_goes_to_no_other_webhook(guarded, stub):
     assert [delivery.webhook_url for delivery in stub.engine.deliveries] == [f"{HOOK}/ada"]
 
 
+def test_another_key_can_neither_reject_nor_read_an_execution(guarded, stub):
+    driver, stranger = guarded(require_approval=True), Caller(user="eve", api_key="another")
+    paused = driver.run(*decide(), caller=ADA)
+    driver.answer(paused, False, by="eve", caller=stranger)
+    assert outcomes(driver) == ["pending"]
+
+    driver.answer(paused, True, caller=ADA)
+    assert driver.answer(paused, False, by="eve", caller=stranger).outcomes == []
+    assert outcomes(driver) == ["delivered"]
+
+
+def test_the_approvers_own_caller_does_not_change_who_asked(guarded, caplog):
+    caplog.set_level("INFO", "algenta.audit")
+    driver = guarded(require_approval=True)
+    paused = driver.run(*decide(), caller=Caller(user="ada"))
+    driver.answer(paused, True, by="grace", caller=Caller(user="grace"))
+
+    [entry] = driver.toolset.ledger.find(outcome="delivered")
+    assert (entry.user, entry.approved_by) == ("ada", "grace")
+    assert {record.user for record in caplog.records if record.name == "algenta.audit"} == {"ada"}
+
+
 def test_a_threshold_is_one_line_and_a_decision_from_elsewhere_is_read_from_the_engine(guarded, stub):
     driver = guarded(require_approval=lambda pending: pending.expected_value > 1000)
     small, large = (logged(stub, expected_value=value, rationale="Why not.") for value in (5, 5000))

@@ -41,7 +41,7 @@ def record(
         "gate": outcome.execution.gate if isinstance(outcome, Blocked) else None,
         "decision_id": (entry and entry.decision_id) or request.arguments.get("decision_id"),
         "run_id": (entry and entry.run_id) or request.arguments.get("run_id"),
-        "user": request.user,
+        "user": (entry and entry.user) or request.user,
         "request_id": request.request_id,
         "approved_by": (entry and entry.approved_by) or request.approved_by,
         "rejected_by": entry and entry.rejected_by,

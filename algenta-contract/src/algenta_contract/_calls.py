@@ -78,8 +78,8 @@ class Request(msgspec.Struct, frozen=True):
 
     @property
     def user(self) -> str | None:
-        """Who is asking."""
-        return self.caller.user or (self.approval and self.approval.user) or self.run.user
+        """Who is asking. An approval may come with the approver's `Caller`."""
+        return (self.approval and self.approval.user) or self.caller.user or self.run.user
 
     @property
     def request_id(self) -> str | None:

@@ -77,6 +77,8 @@ class Writer:
         if request.approval is None:
             return None
         stored = await self.ledger.read({"id": request.approval.id})
+        if stored and stored[0].scope != self.scope:
+            return Refused.of(request, "It was asked for with another key, so this one cannot answer.", None)
         entry = (
             stored[0]
             if stored
