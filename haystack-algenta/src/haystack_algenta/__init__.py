@@ -23,6 +23,7 @@ from algenta_contract import (
     __version__,
 )
 
+from ._reply import AlgentaReply
 from ._results import extract_execution_outcome_from_tool_result
 from .components import AlgentaDecisionExecutor, AlgentaToolCaller
 
@@ -42,6 +43,7 @@ __all__ = [
     "AlgentaConfirmationStrategy",
     "AlgentaDecisionExecutor",
     "AlgentaGovernanceHook",
+    "AlgentaReply",
     "AlgentaToolCaller",
     "AlgentaToolDenied",
     "AlgentaToolset",
