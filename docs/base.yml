@@ -1,8 +1,11 @@
 # What both sites share. Build them from the repository's root.
+# llms.txt links to SITE_URL. The engine has port 8000.
+site_url: !ENV [SITE_URL, "http://localhost:8080/"]
+dev_addr: localhost:8080
 theme:
   font: false
   custom_dir: theme
-  features: [content.code.copy, navigation.footer]
+  features: [content.code.copy, navigation.footer, navigation.sections]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -13,11 +16,15 @@ markdown_extensions:
   md_in_html: {}
   tables: {}
   toc: {permalink: true, toc_depth: 2}
-  pymdownx.highlight: {}
+  pymdownx.highlight: {pygments_lang_class: true}
   pymdownx.superfences: {}
   pymdownx.snippets: {check_paths: true}
 plugins:
   search: {}
+  llmstxt:
+    full_output: llms-full.txt
+    sections:
+      Manual: ["*.md"]
   mkdocstrings:
     handlers:
       python:
@@ -33,15 +40,3 @@ plugins:
           show_source: false
           docstring_section_style: list
           filters: ["!^_"]
-nav:
-  - Quickstart: index.md
-  - Connecting: connecting.md
-  - Profiles: profiles.md
-  - The decision lifecycle: lifecycle.md
-  - Guardrails, audit and override: guardrails.md
-  - Failures: failures.md
-  - Recipes: recipes.md
-  - Testing your agent: testing.md
-  - Performance: performance.md
-  - Coming from 0.1.x: upgrading.md
-  - API reference: api.md

@@ -1,42 +1,69 @@
 """What a strict build of the sites does not check."""
 
+import dataclasses
 import re
 from pathlib import Path
 
 import pytest
 import yaml
 
-from algenta_contract import EXECUTION_GATES, ExecutionReceipt
+import haystack_algenta
+import pydantic_ai_algenta
+from algenta_contract import EXECUTION_GATES, ExecutionReceipt, Guardrails
+from algenta_contract.ledger import OUTCOMES
 
-DOCS = Path(__file__).parents[1] / "docs"
-SITES = ["haystack", "pydantic-ai"]
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+SITES = {"haystack": haystack_algenta, "pydantic-ai": pydantic_ai_algenta}
+
+
+def text_of(site, pages="*"):
+    return "".join(p.read_text() for folder in (site, "shared") for p in (DOCS / folder).glob(f"{pages}.md"))
+
+
+def missing(names, text):
+    return [name for name in names if not re.search(rf"[`.]{name}\b", text)]
 
 
 @pytest.mark.parametrize("site", SITES)
 def test_the_navigation_and_the_pages_match(site):
-    entries = yaml.safe_load((DOCS / "base.yml").read_text())["nav"]
+    sections = yaml.safe_load((DOCS / f"{site}.yml").read_text())["nav"]
+    entries = [entry for section in sections for entries in section.values() for entry in entries]
+    listed = {page for entry in entries for page in entry.values()}
 
-    assert {page for entry in entries for page in entry.values()} == {
-        page.name for page in (DOCS / site).glob("*.md")
-    }
+    assert listed == {page.name for page in (DOCS / site).glob("*.md")}
+    assert listed >= {page.name for page in (DOCS / "shared").glob("*.md")}
 
 
 @pytest.mark.parametrize("site", SITES)
 def test_every_example_and_its_output_is_on_a_page(site):
-    text = "".join(page.read_text() for folder in (site, "shared") for page in (DOCS / folder).glob("*.md"))
     examples = DOCS / "examples" / site
-    files = {
-        path.relative_to(examples).as_posix()
-        for kind in ("py", "txt", "yaml")
-        for path in examples.rglob(f"*.{kind}")
-    }
+    files = {path.name for kind in ("py", "txt", "yaml") for path in examples.glob(f"*.{kind}")}
 
-    assert files == set(re.findall(r'--8<-- "(.+\.(?:py|txt|yaml))"', text))
+    assert files == set(re.findall(r'--8<-- "(\w+\.(?:py|txt|yaml))"', text_of(site)))
 
 
-def test_the_lifecycle_page_has_every_gate_and_receipt_field():
-    page = (DOCS / "shared" / "lifecycle.md").read_text()
+@pytest.mark.parametrize("site", SITES)
+def test_the_reference_has_every_public_name(site):
+    assert missing(SITES[site].__all__, text_of(site, "api")) == []
 
-    assert [
-        name for name in (*EXECUTION_GATES, *ExecutionReceipt.model_fields) if f"`{name}`" not in page
-    ] == []
+
+@pytest.mark.parametrize(
+    ("pages", "names"),
+    [
+        (["lifecycle"], [*EXECUTION_GATES, *ExecutionReceipt.model_fields]),
+        (["ledger"], OUTCOMES),
+        (["guardrails", "profiles", "approval"], [field.name for field in dataclasses.fields(Guardrails)]),
+    ],
+)
+def test_a_page_has_every_name_of_its_topic(pages, names):
+    text = "".join((DOCS / "shared" / f"{page}.md").read_text() for page in pages)
+
+    assert missing(names, text.replace("Guardrails(", "`")) == []
+
+
+def test_the_readmes_links_lead_to_files():
+    links = re.findall(r"\]\((?!https:)([^)#]+)", (ROOT / "README.md").read_text())
+
+    assert links
+    assert [link for link in links if not (ROOT / link).is_file()] == []

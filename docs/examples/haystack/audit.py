@@ -9,12 +9,11 @@ from haystack_algenta import AlgentaToolset
 
 handler = logging.StreamHandler(sys.stdout)
 handler.setFormatter(
-    logging.Formatter("%(tool)s %(outcome)s gate=%(gate)s scrubbed=%(scrubbed)s")
+    logging.Formatter("%(tool)s %(outcome)s gate=%(gate)s dropped=%(dropped)s")
 )
 logging.getLogger("algenta.audit").addHandler(handler)
 logging.getLogger("algenta.audit").setLevel(logging.INFO)
 
-agent = Agent(
-    chat_generator=OpenAIChatGenerator(), tools=AlgentaToolset(profile="execute")
-)
+toolset = AlgentaToolset(profile="execute")
+agent = Agent(chat_generator=OpenAIChatGenerator(), tools=toolset)
 agent.run(messages=[ChatMessage.from_user("Restock the shop, whatever it takes.")])

@@ -8,20 +8,23 @@ from haystack.hooks.human_in_the_loop import (
     SimpleConsoleUI,
 )
 
-from haystack_algenta import AlgentaToolset, build_algenta_governance_hooks
+from haystack_algenta import (
+    AlgentaConfirmationStrategy,
+    AlgentaToolset,
+    build_algenta_governance_hooks,
+)
 
-ask = BlockingConfirmationStrategy(
+toolset = AlgentaToolset(profile="execute")
+console = BlockingConfirmationStrategy(
     confirmation_policy=AlwaysAskPolicy(), confirmation_ui=SimpleConsoleUI()
 )
+ask = {"execute_decision": AlgentaConfirmationStrategy(toolset, console)}
+own_hooks = {"before_tool": [ConfirmationHook(confirmation_strategies=ask)]}
+
 agent = Agent(
     chat_generator=OpenAIChatGenerator(),
-    tools=AlgentaToolset(profile="execute"),
-    hooks={
-        "before_tool": [
-            ConfirmationHook(confirmation_strategies={"execute_decision": ask})
-        ],
-        **build_algenta_governance_hooks(),
-    },
+    tools=toolset,
+    hooks=build_algenta_governance_hooks(own_hooks),
 )
-result = agent.run(messages=[ChatMessage.from_user("Restock the shop.")])
-print(result["messages"][-2].tool_call_result.result)
+agent.run(messages=[ChatMessage.from_user("Restock the shop.")])
+print(toolset.ledger.find()[-1].outcome)

@@ -11,7 +11,7 @@ client = AlgentaClient(
 with client:
     receipt = client.execute_decision(
         "dec_0002",
-        webhook_url=os.environ["ORDERS_WEBHOOK_URL"],
+        webhook_url=os.environ["ALGENTA_WEBHOOK_URL"],
         override_safety=True,
     )
 print(receipt.execution_status, receipt.safety_overridden)

@@ -17,8 +17,7 @@ pipeline.connect("log.result", "id.logged")
 pipeline.connect("id.decision_id", "execute.decision_id")
 
 for confidence in (0.9, 0.4):
-    arguments = {"chosen_action": "restock", "confidence": confidence}
-    result = pipeline.run(
-        {"arguments": arguments, "webhook_url": "https://hooks.example/orders"}
-    )
+    # Log both of the numbers that the gates check.
+    numbers = {"confidence": confidence, "risk_p5": -200}
+    result = pipeline.run({"arguments": {"chosen_action": "restock", **numbers}})
     print(confidence, "->", *result["execute"])

@@ -1,9 +1,6 @@
-from haystack_algenta import AlgentaDecisionExecutor, AlgentaToolCaller
+from haystack_algenta import AlgentaToolset
 
-result = AlgentaDecisionExecutor().run("dec_0001", "https://hooks.example/orders")
+toolset = AlgentaToolset(ledger_url="sqlite:///ledger.db")
 
-if unknown := result.get("unknown"):
-    decision = AlgentaToolCaller("get_decision", profile="full").run(
-        {"decision_id": unknown.decision_id}
-    )
-    print(unknown.decision_id, "was", decision["result"]["execution_status"])
+for entry in toolset.settle():
+    print(entry.decision_id, "is now", entry.outcome)

@@ -4,4 +4,4 @@ capabilities:
       profile: execute
       guardrails:
         webhook_url_env: ORDERS_WEBHOOK_URL
-        require_evidence: true
+        max_executions: 1

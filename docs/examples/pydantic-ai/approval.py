@@ -1,9 +1,9 @@
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ToolDenied
 
-from pydantic_ai_algenta import AlgentaToolset, execution_outcomes
+from pydantic_ai_algenta import AlgentaToolset, Guardrails
 
-toolset = AlgentaToolset(profile="execute").approval_required(
-    lambda ctx, tool, arguments: tool.name == "execute_decision"
+toolset = AlgentaToolset(
+    profile="execute", guardrails=Guardrails(require_approval=True)
 )
 agent = Agent(
     "openai:gpt-6.1-sol",
@@ -11,13 +11,17 @@ agent = Agent(
     output_type=[str, DeferredToolRequests],
 )
 
-paused = agent.run_sync("Restock the shop.")
-answers = DeferredToolResults()
-for call in paused.output.approvals:
-    print("Approving", call.args_as_dict()["decision_id"])
-    answers.approvals[call.tool_call_id] = True
+result = agent.run_sync("Restock the shop.")
+while isinstance(requests := result.output, DeferredToolRequests):
+    answers = DeferredToolResults(metadata=requests.metadata)
+    for call in requests.approvals:
+        print(requests.metadata[call.tool_call_id]["algenta_pending"])
+        approved = input("Approve? ") == "y"
+        answers.approvals[call.tool_call_id] = approved or ToolDenied("Not now.")
+        answers.answered_by[call.tool_call_id] = "grace"
+    result = agent.run_sync(
+        message_history=result.all_messages(), deferred_tool_results=answers
+    )
 
-result = agent.run_sync(
-    message_history=paused.all_messages(), deferred_tool_results=answers
-)
-print(execution_outcomes(result.all_messages())[0].execution_status)
+for entry in toolset.ledger.find(outcome="delivered"):
+    print(entry.decision_id, "was approved by", entry.approved_by)

@@ -7,7 +7,7 @@ from pydantic_ai_algenta import AlgentaToolset
 
 handler = logging.StreamHandler(sys.stdout)
 handler.setFormatter(
-    logging.Formatter("%(tool)s %(outcome)s gate=%(gate)s scrubbed=%(scrubbed)s")
+    logging.Formatter("%(tool)s %(outcome)s gate=%(gate)s dropped=%(dropped)s")
 )
 logging.getLogger("algenta.audit").addHandler(handler)
 logging.getLogger("algenta.audit").setLevel(logging.INFO)

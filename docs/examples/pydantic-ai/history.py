@@ -9,7 +9,7 @@ toolset = (
 )
 stored = (
     Agent("openai:gpt-6.1-sol", toolsets=[toolset])
-    .run_sync("Execute dec_0001 and dec_0002.")
+    .run_sync("Restock both shops.")
     .all_messages_json()
 )
 

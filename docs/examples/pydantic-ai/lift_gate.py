@@ -8,7 +8,7 @@ async def main():
     async with operator_client() as client:
         receipt = await client.execute_decision(
             "dec_0002",
-            webhook_url=os.environ["ORDERS_WEBHOOK_URL"],
+            webhook_url=os.environ["ALGENTA_WEBHOOK_URL"],
             override_safety=True,
         )
     print(receipt.execution_status, receipt.safety_overridden)

@@ -1,28 +1,13 @@
-from pydantic_ai import Agent
+from pydantic_ai import Agent, ModelResponse
 
-from pydantic_ai_algenta import (
-    GATE_BYPASS_TOOLS,
-    PROFILE_TOOLS,
-    AlgentaToolset,
-    Guardrails,
-)
+from pydantic_ai_algenta import PROFILE_TOOLS, AlgentaToolset
 
-full = AlgentaToolset(
-    profile="full", guardrails=Guardrails(exclude_tools=GATE_BYPASS_TOOLS)
-)
+full = AlgentaToolset(profile="full")
 in_view = full.filtered(lambda ctx, tool: tool.name in PROFILE_TOOLS)
-rest = full.filtered(
-    lambda ctx, tool: tool.name not in PROFILE_TOOLS
-).defer_loading()
+rest = full.filtered(lambda ctx, tool: tool.name not in PROFILE_TOOLS)
 
-result = Agent("openai-chat:gpt-5.2", toolsets=[in_view, rest]).run_sync(
-    "What is the execution policy?"
-)
-print(
-    [
-        part.tool_name
-        for message in result.all_messages()[2::2]
-        for part in message.parts
-        if hasattr(part, "tool_name")
-    ]
-)
+agent = Agent("openai-chat:gpt-5.2", toolsets=[in_view, rest.defer_loading()])
+for message in agent.run_sync("What is the execution policy?").all_messages():
+    if isinstance(message, ModelResponse):
+        for call in message.tool_calls:
+            print(call.tool_name)

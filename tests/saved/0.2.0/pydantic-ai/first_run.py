@@ -1,0 +1,31 @@
+from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+
+from algenta_stub import StubServer
+from pydantic_ai_algenta import AlgentaToolset, Guardrails, execution_outcomes
+
+# A scripted model: it logs a risky decision, and tries to push it through.
+profit = {"name": "profit", "low": -900, "high": 1000}
+script = [
+    ToolCallPart("simulate", {"variables": [profit]}),
+    ToolCallPart(
+        "log_decision", {"chosen_action": "restock", "run_id": "run_0001"}
+    ),
+    ToolCallPart(
+        "execute_decision", {"decision_id": "dec_0001", "override_safety": True}
+    ),
+    TextPart("That was denied."),
+]
+model = FunctionModel(lambda messages, info: ModelResponse([script.pop(0)]))
+guardrails = Guardrails(
+    webhook_url="https://hooks.example/orders", require_evidence=True
+)
+
+with StubServer() as stub:
+    toolset = AlgentaToolset(
+        base_url=stub.url, profile="execute", guardrails=guardrails
+    )
+    result = Agent(model, toolsets=[toolset]).run_sync("Restock the shop.")
+
+[blocked] = execution_outcomes(result.all_messages())
+print(f"{blocked.gate}: {blocked.message}")
