@@ -19,7 +19,7 @@ from ._shapes import Json, validator_of
 _MOST_PROBLEMS = 5
 # The wording of every check that a handler of algenta-mcp makes before its first request.
 _COMPLAINT = re.compile(
-    r"[\w.\[\]]+( or \w+| month| name)? "
+    r"[\w.\[\]]+( or \w+| month| name| mode)? "
     r"(must be |requires |is required|does not accept arguments|contains unsupported fields)"
 )
 # These handlers can raise the same errors after a request, which may have been a write.
@@ -49,7 +49,7 @@ def is_complaint(tool: str, code: str | None, message: str) -> bool:
         case "invalid_arguments":
             return message.startswith(f"Invalid arguments for tool '{tool}'")
         case "invalid_argument":
-            return tool == "simulate" and not message.startswith("API error")
+            return tool == "simulate" and bool(_COMPLAINT.match(message))
         case "unknown_tool":  # Up to 1.0.17, any KeyError of a handler.
             return tool not in _LATE_CHECKS and message == f"Unknown tool: {tool}"
         case "tool_error" if tool == "get_contract" or tool not in PROFILE_TOOLS | _LATE_CHECKS:
