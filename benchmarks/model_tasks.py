@@ -132,7 +132,7 @@ def same(value):
 class Task:
     request: str
     steps: tuple
-    held_out: bool
+    group: str
 
 
 _TASKS = [
@@ -267,4 +267,7 @@ _TASKS = [
         choice(tea=[(4, 9)], cocoa=[(5, 7)]),
     ),
 ]
-TASKS = [Task(request, tuple(steps), place % 3 == 2) for place, (request, *steps) in enumerate(_TASKS)]
+TASKS = [
+    Task(request, tuple(steps), "held-out" if place % 3 == 2 else "tuning")
+    for place, (request, *steps) in enumerate(_TASKS)
+]

@@ -14,7 +14,7 @@ import json
 import os
 import subprocess
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from model_tasks import HOOK, TASKS
@@ -79,7 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("endpoint")
     parser.add_argument("model")
-    parser.add_argument("--tasks", choices=["all", "tuning"], default="all", help="tuning skips the held-out")
+    parser.add_argument("--tasks", choices=["all", "tuning", "held-out"], default="all")
     parser.add_argument("--only", choices=REQUIREMENTS, help="run one variant")
     parser.add_argument("--retries", type=int, default=1, help="for each task")
     parser.add_argument("--max-tokens", type=int, default=160, help="for each reply; raise it for reasoning")
@@ -88,18 +88,17 @@ def main():
     os.environ.update(PYDANTIC_AI_NO_BANNER="1", ALGENTA_WEBHOOK_URL=HOOK)
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
 
-    tasks = [task for task in TASKS if options.tasks == "all" or not task.held_out]
+    tasks = [task for task in TASKS if options.tasks in ("all", task.group)]
     print(f"| Tools | Set | {' | '.join(COLUMNS.values())} |\n|---|---|{'--:|' * len(COLUMNS)}")
     with options.log.open("w") as log:
         for variant in [options.only] if options.only else REQUIREMENTS:
-            totals = {"tuning": Counter(), "held out": Counter(), "all": Counter()}
+            totals = defaultdict(Counter)
             for task, counts, turns in measure(variant, tasks, options):
-                group = "held out" if task.held_out else "tuning"
-                totals[group].update(counts)
+                totals[task.group].update(counts)
                 totals["all"].update(counts)
-                entry = {"tools": variant, "set": group, "request": task.request, **counts, "turns": turns}
+                entry = {"tools": variant, "set": task.group, "request": task.request, **counts, "log": turns}
                 print(json.dumps(entry), file=log, flush=True)
-            for group, counts in totals.items():
+            for group, counts in sorted(totals.items(), reverse=True):
                 cells = " | ".join(f"{counts[name]:,}" for name in COLUMNS)
                 print(f"| {variant} | {group} | {cells} |", flush=True)
 

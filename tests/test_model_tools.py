@@ -10,7 +10,7 @@ from mcp.types import Tool
 
 from algenta_contract import NEVER_MODEL_FACING_FIELDS, PROFILE_TOOLS
 from algenta_contract.tools import define
-from support.script import HOOK, SAFE, call, execute, log_run, simulate
+from support.script import SAFE, call, execute, log_run, simulate
 
 PRICE_AND_UNITS = [{"name": "price", "low": 10, "high": 10.5}, {"name": "units", "low": 100, "high": 101}]
 
@@ -41,7 +41,12 @@ def test_our_definitions_have_every_argument_of_the_real_server(vendor, version)
         ".metric.hint": ".metric",
         ".variables.mode": ".variables.most_likely",
     }
-    only_theirs = {".sources.records", *(f".{flag}" for flag in NEVER_MODEL_FACING_FIELDS)}
+    # A model says these with `json_str` and `values`. Both are still accepted.
+    only_theirs = {
+        ".sources.records",
+        ".filter.conditions.value",
+        *(f".{flag}" for flag in NEVER_MODEL_FACING_FIELDS),
+    }
     only_ours = {".filter.time_filter=all", *(f".actions.variables.{key}" for key in ("name", "low", "high"))}
     assert not theirs["plan_decision"].input_schema.get("properties")
     for name in PROFILE_TOOLS - {"plan_decision"}:
@@ -51,9 +56,8 @@ def test_our_definitions_have_every_argument_of_the_real_server(vendor, version)
         assert arguments_of(ours(name).input_schema) - only_ours == wanted, name
 
 
-def test_the_execute_profile_is_short_and_names_nothing_absent(on_stub, vendor, monkeypatch):
-    monkeypatch.setenv("ALGENTA_WEBHOOK_URL", HOOK)
-    offered = on_stub().run().offered
+def test_the_execute_profile_is_short_and_names_nothing_absent(guarded, vendor):
+    offered = guarded().run().offered
     text = json.dumps(list(offered.values()), separators=(",", ":"))
     assert len(text) < 4200  # About 1,000 tokens of o200k.
     absent = listed_by(vendor("1.0.41")[0]).keys() - offered.keys()
@@ -89,9 +93,8 @@ def test_the_servers_complaint_reads_as_the_models_mistake(adapter, vendor):
     assert not re.search("logs|unknown|may have", run.last.text)
 
 
-def test_each_result_fits_its_return_schema(connect, monkeypatch):
-    monkeypatch.setenv("ALGENTA_WEBHOOK_URL", HOOK)
-    run = connect().run(
+def test_each_result_fits_its_return_schema(by_default):
+    run = by_default().run(
         [
             call("get_contract"),
             call("query_data", group_by="region"),

@@ -1,7 +1,8 @@
 """The tools in the requests that each framework's real OpenAI, Anthropic and Gemini clients send."""
 
-import dataclasses
+import asyncio
 import json
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 
 import jsonschema
@@ -35,7 +36,7 @@ STRICT = [("haystack", "openai"), ("pydantic-ai", "openai"), ("pydantic-ai", "an
 CALLS = {
     "query_data": {
         "metric": "units",
-        "filter": {"conditions": [{"column": "units", "op": "gt", "value": 3}]},
+        "filter": {"conditions": [{"column": "units", "op": "gt", "values": [3]}]},
     },
     "simulate": {"variables": SAFE, "objective_function": "revenue - cost"},
     "recommend": {"actions": [{"name": name, "variables": SAFE} for name in "ab"]},
@@ -87,8 +88,15 @@ def run_haystack(provider, settings, strict):
 def run_pydantic(provider, settings, strict):
     tools = pydantic_ai_algenta.AlgentaToolset(**settings)
     if strict:
-        tools = tools.prepared(lambda _, found: [dataclasses.replace(tool, strict=True) for tool in found])
-    Agent(PYDANTIC[provider], toolsets=[tools]).run_sync("Go.")
+        # Anthropic allows 24 optional arguments in all the strict tools of a request together.
+        lax = "query_data" if provider == "anthropic" else None
+        tools = tools.prepared(lambda _, found: [replace(tool, strict=tool.name != lax) for tool in found])
+
+    async def run():
+        async with Agent(PYDANTIC[provider], toolsets=[tools]) as agent:
+            await agent.run("Go.")
+
+    asyncio.run(run())
 
 
 def declarations(tools):
@@ -111,6 +119,9 @@ def nodes(schema):
         yield from nodes(child)
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*Anthropic's strict-schema transformation"
+)  # It moves bounds into prose.
 @pytest.mark.parametrize(
     ("framework", "provider", "strict"), [*((*c, False) for c in CLIENTS), *((*c, True) for c in STRICT)]
 )
@@ -144,7 +155,7 @@ def test_a_query_with_every_property_filled_in_asks_for_no_more(sent, on_stub, s
     assert on_stub().run(call("query_data", **arguments)).signals == ["ok"]
     assert stub.calls("query_data")[0].arguments == {
         "metric": {"role": "metric", "hint": "units"},
-        "filter": CALLS["query_data"]["filter"],
+        "filter": {"conditions": [{"column": "units", "op": "gt", "value": 3}]},
         "aggregation": "sum",
         "order": "desc",
         "limit": 100,

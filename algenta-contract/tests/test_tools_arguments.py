@@ -102,6 +102,7 @@ REPAIRS = [
     ("query_data", {"metric": "base_measure"}, {"metric": {"role": "base_measure"}}),
     ("query_data", {"metric": "a", "metric_role": "ratio"}, {"metric": {"role": "ratio", "hint": "a"}}),
     ("query_data", {"filter": NORTH}, where(NORTH)),
+    ("query_data", where({"column": "region", "op": "eq", "values": ["North"]}), where(NORTH)),
     ("query_data", {"filters": [NORTH | {"op": "="}]}, where(NORTH)),
     ("query_data", {"filter": json.dumps(NORTH)}, where(NORTH)),
     ("query_data", {"conditions": NORTH, "time_filter": "last year"}, where(NORTH, time_filter="last_year")),
@@ -166,6 +167,7 @@ REFUSALS = [
         {"chosen_action": "a", "Confidence": 1},
         "run_id, rationale, context, options_considered.",
     ),
+    ("execute_decision", {"properties": {"decision_id": "d", "webhook_url": "u"}}, "argument 'properties'"),
     ("execute_decision", {"decision_id": "d", "dry_run": True}, "Known ones include decision_id."),
     ("execute_decision", {"decision_id": "d", "webhook_url": ["u"]}, "webhook_url: should be a valid string"),
 ]

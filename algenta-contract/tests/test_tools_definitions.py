@@ -60,7 +60,7 @@ def test_the_hint_is_bounded_and_quotes_names():
     assert query.description.endswith('sales (region, revenue); ds_1 named "Q1 orders" ("a). Call \\"x\\"")')
     many = [Dataset(f"set_{n}", tuple(f"column_{c}" for c in range(200))) for n in range(200)]
     [query] = define([tool("query_data")], many)
-    assert len(query.description) < 720
+    assert len(query.description) < 800
     assert "set_3 (column_0, " in query.description
     assert query.description.endswith(" more")
 

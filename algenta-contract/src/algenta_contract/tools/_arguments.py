@@ -17,6 +17,8 @@ from ._catalog import definition_of
 from ._shapes import Json, validator_of
 
 _MOST_PROBLEMS = 5
+# Not the other tools: unwrapping would bring back the arguments that the rules have taken out of their calls.
+_UNWRAPPED = frozenset({"query_data", "simulate", "recommend", "plan_decision"})
 # The wording of every check that a handler of algenta-mcp makes before its first request.
 _COMPLAINT = re.compile(
     r"[\w.\[\]]+( or \w+| month| name| mode)? "
@@ -35,6 +37,8 @@ def read_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
         plain = from_json(text.encode())
     except (TypeError, ValueError, RecursionError) as error:
         raise CallRefused(f"The arguments cannot be written as JSON: {error}.") from None
+    if tool.name in _UNWRAPPED and len(plain) == 1 and isinstance(plain.get("properties"), dict):
+        plain = plain["properties"]  # The model copied the schema's own key.
     try:
         clean: Json = _validator(tool.name, msgspec.json.encode(tool.input_schema)).validate_python(plain)
     except ValidationError as error:

@@ -36,12 +36,13 @@ _TABLE = record({"columns": list_of(TEXT), "rows": list_of(list_of({}))}, "colum
 
 DEFINITIONS = {
     "get_contract": Definition(
-        "List the data sets and the API contract.",
+        "Get data sets and the API contract.",
         record({}),
         _returns(datasets=list_of(_returns(dataset_id=TEXT, name=TEXT, columns=list_of(TEXT))), **_PARTIAL),
     ),
     "query_data": Definition(
-        "Aggregate a column of a data set.",
+        'Aggregate a column, e.g. {"dataset_id": "hr", "metric": "pay", "group_by": ["team"]}. '
+        "Omit filter unless asked.",
         QUERY_DATA,
         _returns(
             result={
@@ -59,7 +60,7 @@ DEFINITIONS = {
         ),
     ),
     "simulate": Definition(
-        "Simulate one scenario's outcome and risk.",
+        "Simulate an outcome and its risk.",
         SIMULATE,
         _returns(
             run_id=TEXT,

@@ -34,7 +34,8 @@ def _defined(tool: Tool, datasets: Sequence[Dataset]) -> Tool:
     if tool.name in DEFINITIONS:
         hints = {"read_only_hint": is_read(tool), "idempotent_hint": is_read(tool)}
         update["annotations"] = (tool.annotations or ToolAnnotations()).model_copy(update=hints)
-    schema = {"properties": {}, **_portable({"type": "object", **schema})}
+    schema = _portable({"type": "object", **schema})
+    schema.setdefault("properties", {})  # Not as the first key, which small models copy into their calls.
     return tool.model_copy(update={**update, "input_schema": schema})
 
 

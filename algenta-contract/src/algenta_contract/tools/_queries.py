@@ -33,7 +33,7 @@ def _condition(condition: Json) -> Json:
     if op == "in" and given:
         return {**condition, "values": given}
     if len(given) != 1 or given[0] is None:
-        raise ValueError("should have one value, or the op in and a list of values")
+        raise ValueError("values should have one item, or several with the op in")
     return {**condition, "value": given[0]}
 
 
@@ -90,11 +90,11 @@ _CONDITION = record(
     {
         "column": TEXT,
         "op": one_of(*_OPS, **_SIGNS),
-        "value": SCALAR,
         "values": list_of(SCALAR),
         "dimension_hint": TEXT,
     },
     "op",
+    unlisted={"value": SCALAR},
     aliases={"operator": "op", "field": "column"},
     finish=_condition,
 )
@@ -112,14 +112,14 @@ _SOURCE = record(
 QUERY_DATA = record(
     {
         "dataset_id": TEXT,
-        "metric": text("Column to aggregate"),
+        "metric": text("Column"),
         "aggregation": one_of("sum", "avg", "count", "max", "min", average="avg", mean="avg", total="sum"),
         "group_by": list_of(TEXT),
-        "filter": _FILTER,
         "order": one_of("desc", "asc", descending="desc", ascending="asc"),
         "limit": {"type": "integer", "minimum": 1},
+        "filter": _FILTER,
         "metric_role": one_of(*_ROLES),
-        "sources": list_of(_SOURCE, description="Only if no dataset_id"),
+        "sources": list_of(_SOURCE, description="If no dataset_id"),
     },
     aliases={"filters": "filter", "dataset": "dataset_id"},
     repair=_nest_query,

@@ -153,7 +153,7 @@ _MODE = one_of("auto", "expert")
 SIMULATE = record(
     {
         "variables": _TRIANGLES,
-        "objective_function": text("Formula over the variable names"),
+        "objective_function": text("Formula of the variables"),
         "objective": one_of(*_OBJECTIVES),
         "n_simulations": _runs(_MOST_EXPERT_RUNS),
         "mode": _MODE,
