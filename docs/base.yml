@@ -34,6 +34,7 @@ plugins:
           merge_init_into_class: true
           members_order: source
           separate_signature: true
+          show_attribute_values: false
           show_bases: false
           show_root_full_path: false
           show_root_heading: true

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -61,6 +62,12 @@ README_BLOCKS = [
 
 def named(paths):
     return [pytest.param(path, id=f"{path.parent.name}/{path.stem}") for path in sorted(paths)]
+
+
+def assert_shown(printed, file):
+    if os.environ.get("UPDATE_OUTPUT"):
+        file.write_text(printed)
+    assert printed == file.read_text()
 
 
 @pytest.fixture(scope="module")
@@ -122,10 +129,19 @@ def test_an_example_prints_what_its_page_shows(python, algenta_stub, example, mo
     with temporal_server() if example.stem == "with_temporal" else contextlib.nullcontext("") as address:
         monkeypatch.setenv("TEMPORAL_ADDRESS", address)
         printed = python(example, script=script)
-    if os.environ.get("UPDATE_OUTPUT"):
-        example.with_suffix(".txt").write_text(printed)
 
-    assert printed == example.with_suffix(".txt").read_text()
+    assert_shown(printed.replace(algenta_stub.origin, "http://localhost:8000"), example.with_suffix(".txt"))
+
+
+@pytest.mark.parametrize("example", named(EXAMPLES.glob("*/approval.py")))
+def test_algenta_ops_tells_the_story_that_its_page_shows(python, example, monkeypatch):
+    monkeypatch.setenv("ALGENTA_LEDGER_URL", "sqlite:///ledger.db")
+    python(example)
+    story = python(Path(sys.executable).with_name("algenta-ops"), "show", "dec_0001")
+
+    story = re.sub(r"[\da-f]{8}-[\da-f-]{27}", "01a2d692-be4f-7328-8bae-eb0fe30ae247", story)
+    story = re.sub(r"\d{4}-\d\d-\d\d([ T])[\d:.]+", r"2027-01-15\g<1>09:30:00", story)
+    assert_shown(story, example.with_name("show.txt"))
 
 
 @pytest.mark.parametrize(

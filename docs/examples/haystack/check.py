@@ -1,0 +1,3 @@
+from haystack_algenta import AlgentaToolset
+
+print(AlgentaToolset(profile="execute").check())
