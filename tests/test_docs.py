@@ -38,9 +38,10 @@ def test_the_navigation_and_the_pages_match(site):
 @pytest.mark.parametrize("site", SITES)
 def test_every_example_and_its_output_is_on_a_page(site):
     examples = DOCS / "examples" / site
-    files = {path.name for kind in ("py", "txt", "yaml") for path in examples.glob(f"*.{kind}")}
+    paths = [path for kind in ("py", "txt", "yaml") for path in examples.rglob(f"*.{kind}")]
+    files = {path.relative_to(examples).as_posix() for path in paths}
 
-    assert files == set(re.findall(r'--8<-- "(\w+\.(?:py|txt|yaml))"', text_of(site)))
+    assert files == set(re.findall(r'--8<-- "(.+\.(?:py|txt|yaml))"', text_of(site)))
 
 
 @pytest.mark.parametrize("site", SITES)
