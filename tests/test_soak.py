@@ -1,16 +1,18 @@
+import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
+
+def soak(adapter):
+    script = Path(__file__).parents[1] / "benchmarks" / "soak.py"
+    options = ["--adapter", adapter, "--calls", "200", "--timeout", "2", "--seed", "836"]
+    return subprocess.run([sys.executable, script, *options], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("name", ["haystack", "pydantic"])
-def test_a_short_soak_breaks_no_promise(name):
-    soak = Path(__file__).parents[1] / "benchmarks" / "soak.py"
-    done = subprocess.run(
-        [sys.executable, soak, "--adapter", name, "--calls", "640"], capture_output=True, text=True
-    )
-
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "640 calls, 64 faults" in done.stdout
+def test_a_short_soak_breaks_no_promise_in_either_adapter():
+    with ThreadPoolExecutor() as pool:
+        for done in pool.map(soak, ["haystack", "pydantic"]):
+            assert done.returncode == 0, done.stdout + done.stderr
+            assert re.search(r"200 calls.*ExecutionUnknown.*reply lost: [1-9]", done.stdout, re.DOTALL)

@@ -1,110 +1,266 @@
+"""Each durable engine runs its workflows in one worker, which is then killed, and in a second."""
+
+import asyncio
+import contextlib
+import functools
 import json
 import os
 import subprocess
 import sys
-import uuid
+import threading
+import traceback
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from pydantic_ai import Agent, UserError
+from pydantic_ai.durable_exec import (
+    BaseDurabilityCapability,
+    DurabilityEngineSpec,
+    JournalCallableOperationBackend,
+    RoleBasedOperationConfig,
+)
 
-from support.script import KEY
+from algenta_contract import Ledger
+from algenta_stub import StubServer
+from pydantic_ai_algenta import AlgentaToolset
+from support.pydantic_driver import scripted
+from support.script import KEY, LOOSE, simulate
+from support.servers import running
 from support.temporal import temporal_server
 
 HOOK = "https://hooks.example/s3cr3t-t0ken"
-ONCE_EACH = {"simulate": 1, "get_contract": 1, "log_decision": 1, "execute_decision": 2}
+ONCE_EACH = {"simulate": 1, "log_decision": 1, "execute_decision": 1}
+ROUTES = ("own", "wrapped", "database")
+QUICK = {
+    "own:plain",
+    "own:killed-thinking",
+    "own:asking-killed",
+    "wrapped:plain",
+    "wrapped:retried",
+    "wrapped:killed",
+    "database:killed",
+}
+"""What Temporal and DBOS run by default. The rest is marked slow, as is all of Prefect."""
+WORKFLOWS = {}
 
 
-@pytest.fixture(scope="module")
-def temporal():
-    with temporal_server() as address:
-        yield address
-
-
-@pytest.fixture(params=["dbos", "temporal"])
-def worker(request, algenta_stub, tmp_path):
-    store = request.getfixturevalue("temporal") if request.param == "temporal" else tmp_path / "dbos.sqlite"
-    settings = {
-        "ALGENTA_BASE_URL": algenta_stub.url,
-        "USER_KEY": KEY,
-        "HOOK": HOOK,
-        "WORKFLOW": uuid.uuid4().hex,
-    }
-    command = [sys.executable, Path(__file__).with_name("durable_worker.py"), request.param, store]
-    started = []
-
-    def start(*wrapped):
-        started.append(
-            subprocess.Popen(
-                [*command, *wrapped], env=os.environ | settings, stdout=subprocess.PIPE, text=True
+def under_each_engine(*scenarios, routes=ROUTES):
+    cases = []
+    for engine in ("temporal", "dbos", "prefect"):
+        for name in (f"{route}:{scenario}" for route in routes for scenario in scenarios):
+            slow = engine == "prefect" or name not in QUICK
+            WORKFLOWS.setdefault((engine, slow), []).append(name)
+            cases.append(
+                pytest.param((engine, slow, name), id=f"{engine}-{name}", marks=[pytest.mark.slow] * slow)
             )
-        )
-        return started[-1]
+    return pytest.mark.parametrize("ran", cases, indirect=True)
 
-    yield start
-    for process in started:
-        with process:
+
+@dataclass
+class Ran:
+    name: str
+    result: dict
+    calls: list
+    entries: list
+
+    @property
+    def received(self):
+        return Counter(call.tool for call in self.calls)
+
+
+def workflow_of(stub, call):
+    """The name of the workflow that a write belongs to."""
+    if call.tool == "execute_decision":
+        return stub.engine.decisions[call.arguments["decision_id"]]["chosen_action"]
+    if call.tool == "simulate":
+        return next(iter(call.arguments["scenario"]["variables"]))
+    return call.arguments["chosen_action"] if call.tool == "log_decision" else None
+
+
+@contextlib.contextmanager
+def store_of(engine, folder, environment):
+    if engine == "temporal":
+        with temporal_server() as address:
+            yield address
+    elif engine == "dbos":
+        yield folder / "dbos.sqlite"
+    else:
+        environment |= {
+            "DO_NOT_TRACK": "1",
+            "PREFECT_HOME": str(folder),
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+            "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+            "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+            "PREFECT_SERVER_UI_ENABLED": "false",
+            "PREFECT_LOGGING_LEVEL": "CRITICAL",
+            "PREFECT_LOGGING_TO_API_ENABLED": "false",
+        }
+        app = ["--factory", "prefect.server.api.server:create_app", "--host", "127.0.0.1"]
+        without_services = environment | {"PREFECT__SERVER_WEBSERVER_ONLY": "1"}
+        with running([sys.executable, "-m", "uvicorn", *app], env=without_services) as port:
+            environment["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+            yield folder
+
+
+@contextlib.contextmanager
+def worker(arguments, environment):
+    command = [sys.executable, Path(__file__).with_name("durable_worker.py"), *arguments]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        (watchdog := threading.Timer(400, process.kill)).start()
+        try:
+            yield (json.loads(line) for line in process.stdout if line.startswith("{"))  # Engines log here.
+        finally:
+            watchdog.cancel()
             process.kill()
 
 
-def result_of(process):
-    return json.loads(process.communicate(timeout=300)[0].splitlines()[-1])
+def order_faults(stub, names):
+    """Gives the faults that hold a reply until the worker is killed."""
+    held = []
+    for name in names:
+        tool = "log_decision" if name.endswith("logging") else "execute_decision"
+
+        def is_due(request, name=name, tool=tool):
+            return request.tool == tool and workflow_of(stub, request) == name
+
+        if name.endswith("lost"):
+            stub.faults.lose_reply(is_due)
+        elif "killed" in name and not name.endswith("thinking"):
+            held.append(stub.faults.delay_reply(is_due, seconds=600))
+    return held
 
 
-def received(stub):
-    return Counter(call.tool for call in stub.calls())
+def run_workflows(engine, names, folder):
+    ledger = f"sqlite:///{folder}/ledger.db"
+    with StubServer(api_key=KEY) as stub:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT")}
+        environment |= {"ALGENTA_BASE_URL": stub.url, "ALGENTA_WEBHOOK_URL": HOOK}
+        environment |= {"USER_KEY": KEY, "LEDGER": ledger}
+        held = order_faults(stub, names)
+        with store_of(engine, folder, environment) as store:
+            with worker([engine, store, "first", *names], environment) as lines:
+                results = next(lines)
+                assert all(next(lines) for name in names if name.endswith("thinking"))
+                assert all(fault.reached.wait(200) for fault in held)
+            with worker([engine, store, "second", *names], environment) as lines:
+                results |= next(lines)
+    calls = {name: [call for call in stub.calls() if workflow_of(stub, call) == name] for name in names}
+    return {name: Ran(name, results[name], calls[name], Ledger(ledger).find(user=name)) for name in names}
 
 
-def test_signals_stay_typed_and_replays_send_and_record_nothing(worker, algenta_stub):
-    result = result_of(worker())
+@pytest.fixture(scope="module")
+def batches(tmp_path_factory):
+    @functools.cache
+    def batch(engine, slow):
+        try:
+            return run_workflows(engine, WORKFLOWS[engine, slow], tmp_path_factory.mktemp(engine))
+        except Exception as error:  # Kept, so that each test does not start the workers again.
+            return error
 
-    assert result["parts"] == [["success", "ExecutionReceipt"], ["denied", "str"]]
-    assert result["outcomes"] == ["ExecutionReceipt", "ExecutionBlocked"]
-    assert Counter(result["audit"]) == {"ok": 3, "refused": 1, "delivered": 1, "blocked": 1}
-    assert received(algenta_stub) == ONCE_EACH
-    assert {call.key for call in algenta_stub.calls()} == {KEY}
-    assert "dec_0001" in result["stored"]
-    assert [secret for secret in (KEY, HOOK) if secret in result["stored"]] == []
-
-
-def test_a_lost_reply_is_unknown_and_not_sent_again(worker, algenta_stub):
-    algenta_stub.faults.lose_reply("execute_decision")
-
-    assert result_of(worker())["outcomes"] == ["ExecutionUnknown", "ExecutionBlocked"]
-    assert received(algenta_stub) == ONCE_EACH
+    return batch
 
 
-def test_a_worker_killed_in_a_write_leaves_it_unknown_and_not_sent_again(worker, algenta_stub):
-    held = algenta_stub.faults.delay_reply("execute_decision", seconds=600)
-    first = worker()
-    assert held.reached.wait(120)
-    first.kill()
-    result = result_of(worker())
+@pytest.fixture
+def ran(request, batches):
+    engine, slow, name = request.param
+    if isinstance(batch := batches(engine, slow), Exception):
+        pytest.fail("".join(traceback.format_exception(batch)), pytrace=False)
+    stored = batch[name].result["stored"]
+    assert "dec_00" in stored
+    assert [secret for secret in (KEY, HOOK) if secret in stored] == []
+    return batch[name]
 
-    assert result["outcomes"] == ["ExecutionUnknown", "ExecutionBlocked"]
-    assert result["audit"] == ["unknown", "blocked"]
-    assert received(algenta_stub) == ONCE_EACH
+
+@under_each_engine("plain")
+def test_signals_stay_typed_and_a_replay_or_flow_retry_sends_and_records_nothing(ran):
+    assert ran.result["parts"] == [["success", "ExecutionReceipt"], ["denied", "str"]]
+    assert ran.result["outcomes"] == ["ExecutionReceipt", "ExecutionBlocked"]
+    assert Counter(ran.result["audit"]) == {"ok": 3, "refused": 1, "delivered": 1, "blocked": 1}
+    assert ran.received == ONCE_EACH | {"execute_decision": 2}
+    assert {call.key for call in ran.calls} == {KEY}
 
 
-@pytest.mark.parametrize("worker", ["temporal"], indirect=True)
-def test_a_key_function_that_fails_for_a_write_is_no_unknown_outcome(worker, algenta_stub, monkeypatch):
-    monkeypatch.setenv("NO_KEY_FOR", "execute_decision")
-    result = result_of(worker())
+@under_each_engine("lost")
+def test_a_lost_reply_ends_as_a_receipt_that_is_read_back(ran):
+    assert (ran.result["outcomes"], ran.result["read_back"]) == (["ExecutionReceipt"], [True])
+    assert ran.result["audit"] == ["ok", "ok", "delivered"]
+    assert ran.received == ONCE_EACH
 
-    assert result["error"].startswith(
-        "Nothing was sent: a function for the credentials failed. It raised LookupError."
+
+@under_each_engine("retried")
+def test_a_unit_that_fails_after_its_write_gets_the_recorded_receipt_when_retried(ran):
+    assert (ran.result["outcomes"], ran.result["read_back"]) == (["ExecutionReceipt"], [False])
+    assert ran.received == ONCE_EACH
+
+
+@under_each_engine("killed", "asking-killed")
+def test_an_execution_whose_worker_is_killed_is_read_back_by_the_next(ran):
+    assert (ran.result["outcomes"], ran.result["read_back"]) == (["ExecutionReceipt"], [True])
+    assert [word for word in ran.result["audit"] if word != "approved"] == ["delivered"]
+    assert ran.received == ONCE_EACH
+    if ran.name.startswith("database"):
+        assert [entry.outcome for entry in ran.entries] == ["ok", "ok", "delivered"]
+
+
+@under_each_engine("killed-thinking", "killed-logging")
+def test_a_second_worker_logs_and_executes_on_the_first_ones_simulation(ran):
+    assert (ran.result["outcomes"], ran.result["read_back"]) == (["ExecutionReceipt"], [False])
+    assert ran.result["audit"] == ["ok", "delivered"]
+    assert ran.received == ONCE_EACH
+    assert 1 < ran.calls[1].arguments["risk_p5"] < 2
+
+
+@under_each_engine("killed-keyless-later", routes=["own"])
+def test_an_execution_that_the_next_worker_cannot_look_up_is_unknown_and_the_last_of_its_run(ran):
+    assert ran.result["outcomes"] == ["ExecutionUnknown"]
+    assert ran.result["audit"][-1] == "refused"
+    assert ran.received == ONCE_EACH
+
+
+@under_each_engine("asking", "asking-rejected")
+def test_an_execution_waits_for_its_approval(ran):
+    approved = not ran.name.endswith("rejected")
+
+    assert ran.result["shown"] == [ran.name]
+    assert ran.result["outcomes"] == ["ExecutionReceipt"] * approved
+    assert ran.received["execute_decision"] == approved
+    if ran.name.startswith("database"):
+        ends = [(entry.outcome, entry.approved_by, entry.rejected_by) for entry in ran.entries[2:]]
+        assert ends == [("delivered", "Ada", None) if approved else ("rejected", None, "Ada")]
+
+
+@under_each_engine("keyless", routes=["own"])
+def test_a_key_function_that_fails_for_a_write_is_no_unknown_outcome(ran):
+    assert ran.result["error"].startswith("Nothing was sent: a function for the credentials")
+    assert (ran.result["audit"][-1], ran.received["execute_decision"]) == ("error", 0)
+
+
+class Backend(JournalCallableOperationBackend):
+    async def execute(self, *, body, **unit):
+        return await body()
+
+
+class HomeMade(BaseDurabilityCapability):
+    engine_spec = DurabilityEngineSpec(
+        engine_name="HomeMade", durable_unit_noun="step", durable_container_noun="job"
     )
-    assert (result["audit"][-1], algenta_stub.calls("execute_decision")) == ("error", [])
-    assert KEY not in result["stored"]
+    in_durable_context = True
+
+    def get_durable_operation_backend(self):
+        config = RoleBasedOperationConfig(model={}, event={}, capability={}, tool={})
+        return Backend(agent_name=self.name, config=config)
 
 
-@pytest.mark.parametrize("worker", ["temporal"], indirect=True)
-@pytest.mark.parametrize("behaviour", ["retry", "error"])
-def test_a_wrapped_toolset_is_governed_in_temporals_sandbox_and_recorded_once(
-    worker, algenta_stub, behaviour
-):
-    result = result_of(worker(algenta_stub.url, behaviour))
+def test_any_other_durable_engine_is_refused_inside_its_workflows_only(algenta_stub, monkeypatch):
+    toolset = AlgentaToolset(base_url=algenta_stub.url, profile="execute", guardrails=LOOSE)
+    agent = Agent(scripted(simulate()), name="planner", toolsets=[toolset], capabilities=[HomeMade()])
 
-    assert result["parts"] == [["success", "ExecutionReceipt"], ["denied", "str"]]
-    assert Counter(result["audit"]) == {"ok": 3, "refused": 1, "delivered": 1, "blocked": 1}
-    assert received(algenta_stub) == ONCE_EACH
+    with pytest.raises(UserError, match=r"Under HomeMade a write could be sent twice.*Temporal, DBOS or"):
+        asyncio.run(agent.run("Go."))
+    assert algenta_stub.calls() == []
+
+    monkeypatch.setattr(HomeMade, "in_durable_context", False)
+    asyncio.run(agent.run("Go."))
+    assert [call.tool for call in algenta_stub.calls()] == ["simulate"]

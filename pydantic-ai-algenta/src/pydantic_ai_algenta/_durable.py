@@ -5,8 +5,10 @@ that unit has been tried before.
 """
 
 import sys
+import time
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -48,31 +50,37 @@ async def run_once(
         return await unit(request=plain, mark=await unit(leave_mark=True) if writes else None)
     # By default Temporal gives an activity 60 s, and then tries it again without limit.
     config = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS), **temporal}
-    errors = sys.modules["temporalio.exceptions"]
+    errors, since = sys.modules["temporalio.exceptions"], sys.modules["temporalio.workflow"].time()
     try:
         once = {"retry_policy": {"maximum_attempts": 1}} if writes else {}
         return await unit(request=plain, temporal=config | once)
     except errors.ActivityError as error:
         if not writes or errors.is_cancelled_exception(error):
             raise
-    return await unit(
-        request=plain | {"resumed": True}, temporal=config | {"retry_policy": {"maximum_attempts": 3}}
-    )
+    spent = {"id": "", "time": since}
+    return await unit(request=plain, mark=spent, temporal=config | {"retry_policy": {"maximum_attempts": 3}})
 
 
-def leave_mark() -> str:
+def leave_mark() -> dict[str, Any]:
     """A mark that only this process has."""
-    _marks.add(mark := uuid.uuid4().hex)
-    return mark
+    _marks.add(name := uuid.uuid4().hex)
+    return {"id": name, "time": time.time()}
 
 
-def take_mark(mark: str) -> bool:
-    """Whether this is the first try at the unit that the mark was left for."""
+def first_tried(mark: dict[str, Any]) -> float | None:
+    """Take a unit's mark. If an earlier try has taken it, this gives the time of that try."""
     try:
-        _marks.remove(mark)
+        _marks.remove(mark["id"])
     except KeyError:
-        return False
-    return True
+        return float(mark["time"])
+    return None
+
+
+def unrestricted() -> AbstractContextManager[None]:
+    """Lets workflow code make a random id, which Temporal's sandbox forbids. The id must go unused."""
+    return (
+        sys.modules["temporalio.workflow"].unsafe.sandbox_unrestricted() if _in_temporal() else nullcontext()
+    )
 
 
 def _in_temporal() -> bool:

@@ -134,8 +134,9 @@ class EngineToolset(MCPToolset[Any]):
         if "reason" in note:
             await (await self._gateway_for(ctx)).answer(request, note["reason"])
             return None
-        if note.get("mark") and not _durable.take_mark(note["mark"]):
-            request = request.changed(resumed=True)
+        if note.get("mark") and (since := _durable.first_tried(note["mark"])):
+            resuming = self.gateway.path.writer.resume(request, since, lambda again: self.outcome(again, ctx))
+            return (await resuming).to_plain()
         return (await self.outcome(request, ctx)).to_plain()
 
     async def outcome(self, request: Request, ctx: RunContext[Any]) -> Outcome:

@@ -209,7 +209,9 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         if not ctx.messages or ctx.messages[-1] is self._answered:
             return
         self._answered = ctx.messages[-1]
-        for request, reason in answers_in(ctx.messages, ctx.run_id):
+        with _durable.unrestricted():
+            answers = list(answers_in(ctx.messages, ctx.run_id))
+        for request, reason in answers:
             request = request.changed(run=_run_of(ctx))
             await self._unit(request, ctx, tool, request=request.to_plain(), reason=reason)
 

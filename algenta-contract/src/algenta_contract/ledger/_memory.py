@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterable
 
 from .._entry import LedgerEntry
-from ._store import INDEXED, Where
+from ._store import INDEXED, Where, most_selective
 
 MAX_ENTRIES = 10_000
 
@@ -39,7 +39,7 @@ class MemoryStore:
         return True
 
     def select(self, where: Where, limit: int | None = None) -> list[LedgerEntry]:
-        field = next((name for name in ("claim", *INDEXED) if name in where), None)
+        field = most_selective(where)
         with self._lock:
             ids: Iterable[str] = self._index.get((field, where[field]), ()) if field else self._entries
             found = [self._entries.get(one) for one in ([where["id"]] if "id" in where else ids)]

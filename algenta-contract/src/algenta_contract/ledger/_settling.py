@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -23,6 +22,7 @@ PAUSES = (0, 0.1, 0.2, 0.5, 1, 2, 3, 3, 4)
 _CLOCKS_DIFFER_BY = timedelta(minutes=1)
 _SAME_MOMENT = timedelta(seconds=1)
 _PAGE = 200
+_STALLED_AFTER = 0.2  # Of the time for looking.
 
 
 class Lookup:
@@ -39,7 +39,7 @@ class Lookup:
         others = [other for other in others if other.id != entry.id]
         receipts = [entry.earlier, *(o.receipt for o in others if o.decision_id == entry.decision_id)]
         self._earlier = [receipt for receipt in receipts if receipt]
-        self._not_it = {other.decision_id for other in others}
+        self._not_it = {other.decision_id for other in others if other.tool == LOG_DECISION}
         self.possible = entry.tool == EXECUTE_DECISION or (entry.tool == LOG_DECISION and bool(entry.run_id))
 
     async def once(self) -> Outcome | None:
@@ -49,13 +49,25 @@ class Lookup:
         return await (self._execution() if self._entry.tool == EXECUTE_DECISION else self._decision())
 
     async def within(self, seconds: float) -> Outcome | None:
-        """Keep looking, as the engine may still be at work."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(seconds, LOOK_SECONDS)):
-                for pause in PAUSES if self.possible else ():
-                    await asyncio.sleep(pause)
-                    if found := await self.once():
+        """Keep looking, as the engine may still be at work. A look that stalls does not hold up the next."""
+        seconds, pauses = min(seconds, LOOK_SECONDS), list(PAUSES if self.possible else ())
+        looks: set[asyncio.Future[Outcome | None]] = set()
+        try:
+            async with asyncio.timeout(seconds):
+                while pauses or looks:
+                    if pauses:
+                        await asyncio.sleep(pauses.pop(0))
+                        looks.add(asyncio.ensure_future(self.once()))
+                    done, looks = await asyncio.wait(
+                        looks, timeout=seconds * _STALLED_AFTER, return_when=asyncio.FIRST_COMPLETED
+                    )
+                    if found := next(filter(None, (look.result() for look in done)), None):
                         return found
+        except TimeoutError:
+            pass
+        finally:
+            for look in looks:
+                look.cancel()
         return None
 
     async def _execution(self) -> Outcome | None:

@@ -2,25 +2,30 @@
 
 import json
 import os
-import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError, SQLAlchemyError
 
 from .. import _json
 from .._entry import LedgerEntry
 from .._errors import ConfigurationError, LedgerError
 from .._secrets import Redactor
-from ._store import INDEXED, THREADS, Where
+from ._store import INDEXED, THREADS, Where, most_selective
 
 VERSION = 1
 _WAIT_SECONDS = 10
 _FIELDS = ("scope", "owner", "tool", *INDEXED)
 _LONGEST_KEY = 128
+_HASHED = "sha256:"
+_TABLES_LOCK = int.from_bytes(b"algenta")
+_URL_FORMS = (
+    "The ledger's URL (ledger_url= or ALGENTA_LEDGER_URL) must look like sqlite:///ledger.db "
+    "or postgresql://user:password@host/database. Write an @ in the password as %40."
+)
 
 _tables = sql.MetaData()
 _version = sql.Table(
@@ -50,23 +55,13 @@ class SqlStore:
 
     def __init__(self, text: str) -> None:
         try:
-            url = sql.make_url(text.replace("postgres://", "postgresql://", 1))
-            backend = url.get_backend_name()
+            self._engine = _engine_for(url := sql.make_url(text))
         except (SQLAlchemyError, ValueError):
-            backend = None
-        if backend != "postgresql" and not (
-            backend == "sqlite" and url.database not in (None, "", ":memory:")
-        ):
-            raise ConfigurationError(
-                "The ledger's URL (ledger_url= or ALGENTA_LEDGER_URL) must look like sqlite:///ledger.db "
-                "or postgresql://user:password@host/database."
-            )
-        patience = {"timeout" if backend == "sqlite" else "connect_timeout": _WAIT_SECONDS}
-        self._engine = sql.create_engine(
-            url, connect_args=patience, pool_size=THREADS, pool_pre_ping=True, hide_parameters=True
-        )
+            raise ConfigurationError(_URL_FORMS) from None
         self._redact = Redactor([text, url.password or "", *url.normalized_query.get("password", ())])
-        self._ready, self._preparing = False, threading.Lock()
+        self._ready = False
+        # A SQLite connection that a child inherits makes the child's own ones take no locks.
+        os.register_at_fork(before=self.close)
 
     def put(self, entry: LedgerEntry, over: Collection[str]) -> bool:
         row = {name: _key(getattr(entry, name)) for name in ("id", *_FIELDS)}
@@ -88,13 +83,15 @@ class SqlStore:
 
     def select(self, where: Where, limit: int | None = None) -> list[LedgerEntry]:
         query = sql.select(_entries.c.entry).order_by(_entries.c.time.desc()).limit(limit)
+        best = most_selective(where)
         for name, value in where.items():
             if name == "claim":
                 query = query.join(_claims, _claims.c.entry_id == _entries.c.id).where(
                     _claims.c.claim == value
                 )
-            else:
-                query = query.where(_entries.c[name] == _key(value))
+            else:  # Without statistics a database may take any index, but none serves an expression.
+                column = _entries.c[name]
+                query = query.where((column if name == best else column + "") == _key(value))
         with self._connection() as connection:
             texts = connection.scalars(query).all()
         return [_json.from_plain(json.loads(text), LedgerEntry) for text in reversed(texts)]
@@ -107,7 +104,7 @@ class SqlStore:
                     raise LedgerError(f"The ledger's folder, {file.parent}, is missing or read-only.")
                 return False
         with self._connection(prepare=False) as connection:
-            return sql.inspect(connection).has_table(_version.name) and bool(_stored_version(connection))
+            return bool(_stored_version(connection))
 
     def close(self) -> None:
         """Close the idle connections."""
@@ -127,33 +124,58 @@ class SqlStore:
         raise LedgerError(f"The ledger's database failed: {self._redact.message(cause)}")
 
     def _prepare(self, connection: sql.Connection) -> None:
-        """Processes that start together race to make the tables. A loser tries again, and finds them."""
-        with self._preparing:
-            for tries_left in reversed(range(10)):
-                try:
-                    _make_tables(connection)
-                    self._ready = True
-                    return
-                except DBAPIError:
-                    connection.rollback()
-                    if not tries_left:
-                        raise
-                    time.sleep(0.05)
+        """Of the threads and processes that start together, one makes the tables and the rest find them."""
+        if not _stored_version(connection):
+            if connection.dialect.name == "sqlite":
+                _use_wal(connection)
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_TABLES_LOCK)))
+            if not _stored_version(connection):
+                _tables.create_all(connection)
+                connection.execute(_version.insert(), {"version": VERSION})
+        connection.commit()
+        self._ready = True
 
 
-def _make_tables(connection: sql.Connection) -> None:
-    if not (sql.inspect(connection).has_table(_version.name) and _stored_version(connection)):
-        if connection.dialect.name == "sqlite":
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-        for table in _tables.sorted_tables:
-            connection.execute(sql.schema.CreateTable(table, if_not_exists=True))
-            for index in table.indexes:
-                connection.execute(sql.schema.CreateIndex(index, if_not_exists=True))
-        connection.execute(_version.insert(), {"version": VERSION})
-    connection.commit()
+def _engine_for(url: sql.URL) -> sql.Engine:
+    """Whichever driver the URL names, as an application's own URL often names an async one."""
+    options = {"pool_size": THREADS, "pool_pre_ping": True, "hide_parameters": True}
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return sql.create_engine(
+            url.set(drivername="sqlite"), connect_args={"timeout": _WAIT_SECONDS}, **options
+        )
+    # What follows a bare @ in a password would be taken for the host, and be shown in errors.
+    if url.get_backend_name() not in ("postgres", "postgresql") or "@" in f"{url.host}{url.database}":
+        raise ValueError
+    milliseconds = int(_WAIT_SECONDS * 1000)
+    patience = {"connect_timeout": _WAIT_SECONDS, "keepalives_idle": 5, "tcp_user_timeout": milliseconds}
+    url = url.set(
+        drivername="postgresql+psycopg", query={n: str(int(v)) for n, v in patience.items()} | url.query
+    )
+    engine = sql.create_engine(url, isolation_level="READ COMMITTED", **options)
+    # For each transaction, because a pooler in front of the database shares its sessions.
+    limit = f"SET LOCAL lock_timeout = {milliseconds}"
+    sql.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(limit))
+    return engine
+
+
+def _use_wal(connection: sql.Connection) -> None:
+    """Reads then never wait for a write. SQLite does not wait for the lock that this change needs."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL").close()
+            return
+        except OperationalError as error:
+            if "locked" not in str(error.orig) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
 
 
 def _stored_version(connection: sql.Connection) -> int | None:
+    if not sql.inspect(connection).has_table(_version.name):
+        return None
     version: int | None = connection.scalar(sql.select(sql.func.max(_version.c.version)))
     if version not in (None, VERSION):
         raise LedgerError(
@@ -164,6 +186,6 @@ def _stored_version(connection: sql.Connection) -> int | None:
 
 def _key(value: str | None) -> str | None:
     """An index takes neither any length nor any character. The entry itself keeps the whole value."""
-    if value is None or (len(value) <= _LONGEST_KEY and value.isprintable()):
+    if value is None or (len(value) <= _LONGEST_KEY and value.isprintable() and _HASHED not in value):
         return value
-    return f"sha256:{_json.digest(ascii(value))}"
+    return _HASHED + _json.digest(ascii(value))

@@ -15,6 +15,11 @@ Where = Mapping[str, str]
 """Values that an entry must have: of `id`, `scope`, `owner`, `tool` or an indexed field, or a `claim`."""
 
 
+def most_selective(where: Where) -> str | None:
+    """The field to look entries up by."""
+    return next((name for name in ("id", "claim", *INDEXED) if name in where), None)
+
+
 class Store(Protocol):
     """Keeps entries, and grants each claim to one of them. It knows no rule."""
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from .. import _json
-from .._calls import Outcome, Pending, Refused, Request, Send, Unknown
+from .._calls import Failed, Outcome, Pending, Refused, Request, Send, Unknown
 from .._entry import LedgerEntry
 from .._errors import LedgerError
 from .._profiles import EXECUTE_DECISION, LOG_DECISION
@@ -66,6 +66,20 @@ class Writer:
                 return await self._send(verdict, entry, facts, send, timeout)
         raise LedgerError("The ledger kept refusing the entry of a write, so it was not sent.")
 
+    async def resume(self, request: Request, since: float, call: Send) -> Outcome:
+        """Make a call again whose first try, at that Unix time, may have been sent.
+
+        That try joins the run's entries. Whatever stops this one says nothing of what became of it.
+        """
+        first_try = LedgerEntry(id="", sent_at=since, tool=request.tool, outcome="unknown")
+        run = replace(request.run, entries=[*request.run.entries, first_try])
+        outcome = await call(request.changed(resumed=True, run=run))
+        unproven = Failed if self.ledger.in_database else Failed | Refused
+        if outcome.entry is None and isinstance(outcome, unproven):
+            cause = "Its sender stopped before an answer came, and it could not be looked up."
+            return Unknown.of(request.tool, request.arguments.get("decision_id"), cause)
+        return outcome
+
     async def facts(self, request: Request, *, decision: bool = False) -> Facts:
         """What the rules may know. `decision` wants the decision's record even if no rule does."""
         wanted = decision or self.policy.needs_decision
@@ -121,7 +135,7 @@ class Writer:
         call_id = "" if request.tool == EXECUTE_DECISION else request.call_id
         if request.step is None or call_id is None:
             return request
-        call = (self.scope, request.run.id, request.step, call_id, request.tool, request.arguments)
+        call = (self.scope, ascii((request.run.id, request.step, call_id)), request.tool, request.arguments)
         return request.changed(claims=(CALL + _json.digest(*call, request.approved),))
 
     def _opened(self, request: Request, facts: Facts, timeout: float) -> LedgerEntry:
@@ -140,9 +154,11 @@ class Writer:
     async def _send(
         self, request: Request, entry: LedgerEntry, facts: Facts, send: Send, timeout: float
     ) -> Outcome:
+        if may_be_sent := request.resumed and not facts.keeps_everything:
+            entry = _as_first_tried(entry, request)
         lookup, outcome = Lookup(entry, facts.entries, self.read), recalled(entry)
         try:
-            if request.resumed and not facts.keeps_everything:
+            if may_be_sent:
                 outcome = await lookup.within(timeout) or outcome
             else:
                 outcome = await settled(send, lookup, timeout)(request)
@@ -191,6 +207,13 @@ def _same_call(request: Request, facts: Facts) -> LedgerEntry | None:
         if answered or not set(request.claims).isdisjoint(entry.claims):
             return entry
     return None
+
+
+def _as_first_tried(entry: LedgerEntry, request: Request) -> LedgerEntry:
+    """The engine's record was read after the first try, so a delivery in it can be that try's own."""
+    since = next((own.sent_at for own in request.run.entries if not own.id), entry.sent_at)
+    delivered = entry.earlier and entry.earlier.is_delivered()
+    return replace(entry, sent_at=since, earlier=None if delivered else entry.earlier)
 
 
 def _in_flight(entry: LedgerEntry, facts: Facts) -> LedgerEntry | None:
