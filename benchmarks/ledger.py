@@ -17,6 +17,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import sqlalchemy as sql
+from msgspec.structs import replace
 
 from algenta_contract import Guardrails, Ledger
 from algenta_contract._calls import Data, Executed, Request, Run
@@ -82,6 +83,18 @@ def print_writes(name, ledger, orders):
     print(f"{name}, ms a write:", ", ".join(f"{tool} {ms:.3f}" for tool, ms in medians.items()))
 
 
+def time_storing(ledger):
+    """The store's own part of a write: its entry is put once before the send and once after."""
+    samples = []
+    for entry in ledger.find(limit=3000):
+        done = replace(entry, id=f"new {entry.id}", claims=tuple(f"new {claim}" for claim in entry.claims))
+        sent, start = replace(done, outcome="unknown"), time.perf_counter()
+        assert ledger.store.put(sent, ())
+        assert ledger.store.put(done, ["unknown"])
+        samples.append(time.perf_counter() - start)
+    return statistics.median(samples) * 1000
+
+
 def time_find(ledger, wanted, rows):
     rng, samples = random.Random(0), []
     for _ in range(REPEATS):
@@ -120,5 +133,6 @@ if __name__ == "__main__":
     if (memory := Ledger(owner=OWNER)).in_database:
         sys.exit("Unset ALGENTA_LEDGER_URL, so that nothing is written to that ledger.")
     print_writes("memory, when full", memory, MAX_ENTRIES // 3 + 1000)
+    print(f"  of which storing the entry twice: {time_storing(memory):.3f}")
     with postgres_server() if options.postgres else tempfile.TemporaryDirectory() as place:
         in_database(f"{place}postgres" if options.postgres else f"sqlite:///{place}/ledger.db", options.rows)

@@ -28,7 +28,7 @@ from pydantic_ai import (
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import FunctionModel
 
-from pydantic_ai_algenta import AlgentaToolset, Caller, Guardrails, execution_outcomes
+from pydantic_ai_algenta import AlgentaToolset, Guardrails, execution_outcomes
 
 ENGINE, STORE, TURN, *NAMES = sys.argv[1:]
 KILLED = [name for name in NAMES if "killed" in name]
@@ -76,12 +76,14 @@ def agent_for(route):
     options = {"api_key": key_of_user}
     if route == "wrapped":
         login = {"Authorization": f"Bearer {os.environ['USER_KEY']}"}
-        options = {"wrapped": MCPToolset(os.environ["ALGENTA_BASE_URL"], headers=login, id="own")}
+        options = {
+            "wrapped": MCPToolset(os.environ["ALGENTA_BASE_URL"], headers=login, id="own", init_timeout=120)
+        }
     toolset = AlgentaToolset(
         profile="execute",
-        caller=lambda ctx: Caller(user=ctx.deps),
         guardrails=Guardrails(require_approval=lambda pending: "asking" in pending.action),
         ledger_url=os.environ["LEDGER"] if route == "database" else None,
+        connect_timeout=120,
         read_timeout=300,
         **options,
     )
@@ -98,7 +100,8 @@ def agent_for(route):
 async def decide(name):
     agent, shown = AGENTS[name.split(":")[0]], []
     try:
-        result = await agent.run(name, deps=name)
+        for _ in range(2 if name.endswith("twice") else 1):
+            result = await agent.run(name, deps=name, user_id=name)
     except UserError as error:
         return {"error": str(error)}
     if isinstance(asked := result.output, DeferredToolRequests):
@@ -109,7 +112,9 @@ async def decide(name):
             metadata=asked.metadata,
         )
         history = result.all_messages()
-        result = await agent.run(message_history=history, deferred_tool_results=answers, deps=name)
+        result = await agent.run(
+            message_history=history, deferred_tool_results=answers, deps=name, user_id=name
+        )
     messages = result.all_messages()
     parts = [part for message in messages for part in message.parts if isinstance(part, ToolReturnPart)]
     outcomes = execution_outcomes(messages)

@@ -21,12 +21,13 @@ from pydantic_ai.durable_exec import (
     JournalCallableOperationBackend,
     RoleBasedOperationConfig,
 )
+from pydantic_ai.mcp import MCPToolset
 
 from algenta_contract import Ledger
 from algenta_stub import StubServer
-from pydantic_ai_algenta import AlgentaToolset
-from support.pydantic_driver import scripted
-from support.script import KEY, LOOSE, simulate
+from pydantic_ai_algenta import AlgentaToolset, ExecutionUnknown, Guardrails, execution_outcomes
+from support.pydantic_driver import run_agent, scripted
+from support.script import KEY, LOOSE, decide, simulate
 from support.servers import running
 from support.temporal import temporal_server
 
@@ -46,9 +47,9 @@ QUICK = {
 WORKFLOWS = {}
 
 
-def under_each_engine(*scenarios, routes=ROUTES):
+def under_each_engine(*scenarios, routes=ROUTES, engines=("temporal", "dbos", "prefect")):
     cases = []
-    for engine in ("temporal", "dbos", "prefect"):
+    for engine in engines:
         for name in (f"{route}:{scenario}" for route in routes for scenario in scenarios):
             slow = engine == "prefect" or name not in QUICK
             WORKFLOWS.setdefault((engine, slow), []).append(name)
@@ -125,7 +126,9 @@ def order_faults(stub, names):
         def is_due(request, name=name, tool=tool):
             return request.tool == tool and workflow_of(stub, request) == name
 
-        if name.endswith("lost"):
+        if name == "wrapped:lost":  # A dropped connection would end the session that all workflows share.
+            stub.faults.answer(is_due, status=502, after_acting=True)
+        elif name.endswith("lost"):
             stub.faults.lose_reply(is_due)
         elif "killed" in name and not name.endswith("thinking"):
             held.append(stub.faults.delay_reply(is_due, seconds=600))
@@ -182,6 +185,12 @@ def test_signals_stay_typed_and_a_replay_or_flow_retry_sends_and_records_nothing
     assert {call.key for call in ran.calls} == {KEY}
 
 
+@under_each_engine("twice", routes=["own"])
+def test_two_runs_with_the_same_prompt_are_not_taken_for_a_retry(ran):
+    assert ran.result["audit"] == ["ok", "ok", "delivered"] * 2
+    assert ran.received == dict.fromkeys(ONCE_EACH, 2)
+
+
 @under_each_engine("lost")
 def test_a_lost_reply_ends_as_a_receipt_that_is_read_back(ran):
     assert (ran.result["outcomes"], ran.result["read_back"]) == (["ExecutionReceipt"], [True])
@@ -231,10 +240,20 @@ def test_an_execution_waits_for_its_approval(ran):
         assert ends == [("delivered", "Ada", None) if approved else ("rejected", None, "Ada")]
 
 
-@under_each_engine("keyless", routes=["own"])
+@under_each_engine("keyless", routes=["own"], engines=["temporal"])  # The others ask once for a run.
 def test_a_key_function_that_fails_for_a_write_is_no_unknown_outcome(ran):
     assert ran.result["error"].startswith("Nothing was sent: a function for the credentials")
     assert (ran.result["audit"][-1], ran.received["execute_decision"]) == ("error", 0)
+
+
+def test_a_wrapped_session_that_a_lost_reply_has_ended_does_not_fail_the_run(algenta_stub):
+    own = MCPToolset(algenta_stub.url)
+    toolset = AlgentaToolset(wrapped=own, profile="execute", guardrails=Guardrails(webhook_url=HOOK))
+    algenta_stub.faults.lose_reply("execute_decision")
+    result = run_agent(toolset, *decide())
+
+    assert [type(outcome) for outcome in execution_outcomes(result.all_messages())] == [ExecutionUnknown]
+    assert len(algenta_stub.calls("execute_decision")) == 1
 
 
 class Backend(JournalCallableOperationBackend):

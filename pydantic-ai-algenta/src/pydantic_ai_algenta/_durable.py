@@ -47,7 +47,8 @@ async def run_once(
     if not _in_temporal():
         # DBOS and Prefect run an unfinished unit again. A unit before it leaves a mark in this process,
         # and the write's first try takes that mark. Any later try, here or elsewhere, finds none.
-        return await unit(request=plain, mark=await unit(leave_mark=True) if writes else None)
+        # Prefect reuses a unit's result for the same inputs, so the mark's inputs name the run too.
+        return await unit(request=plain, mark=await unit(leave_mark=request.run.id) if writes else None)
     # By default Temporal gives an activity 60 s, and then tries it again without limit.
     config = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS), **temporal}
     errors, since = sys.modules["temporalio.exceptions"], sys.modules["temporalio.workflow"].time()

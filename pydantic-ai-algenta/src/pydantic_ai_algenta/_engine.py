@@ -8,6 +8,7 @@ import copy
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -99,7 +100,10 @@ class EngineToolset(MCPToolset[Any]):
 
     async def __aexit__(self, *args: Any) -> bool | None:
         if self.own:
-            return await self.own.__aexit__(*args)
+            # A session that a dropped connection has ended raises that again. Its call has reported it.
+            with suppress(httpx2.TransportError):
+                return await self.own.__aexit__(*args)
+            return None
         return await super().__aexit__(*args) if self._needs_a_session() else None
 
     async def get_instructions(self, ctx: RunContext[Any]) -> Any:
