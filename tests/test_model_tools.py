@@ -1,5 +1,6 @@
 """What a model is offered, sends and reads, through each adapter and against each server."""
 
+import asyncio
 import json
 import re
 
@@ -7,10 +8,13 @@ import httpx2
 import jsonschema
 import pytest
 from mcp.types import Tool
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel
 
 from algenta_contract import NEVER_MODEL_FACING_FIELDS, PROFILE_TOOLS
 from algenta_contract.tools import define
-from support.script import SAFE, call, execute, log_run, simulate
+from pydantic_ai_algenta import AlgentaToolset
+from support.script import KEY, SAFE, call, execute, log_run, simulate
 
 PRICE_AND_UNITS = [{"name": "price", "low": 10, "high": 10.5}, {"name": "units", "low": 100, "high": 101}]
 
@@ -113,6 +117,14 @@ def test_each_result_fits_its_return_schema(by_default):
         schema = ours(seen.tool).output_schema
         jsonschema.validate(seen.json, schema)
         assert schema["properties"].keys() - seen.json.keys() <= {"partial", "rejection_reason", "candidates"}
+
+
+def test_pydantic_ai_gets_the_return_schemas(stub):
+    model = TestModel(call_tools=[])
+    tools = AlgentaToolset(base_url=stub.url, api_key=KEY, include_return_schema=True)
+    asyncio.run(Agent(model, toolsets=[tools]).run("Go."))
+    [tool] = [tool for tool in model.last_model_request_parameters.function_tools if tool.name == "simulate"]
+    assert "p5_downside" in f"{tool.return_schema} {tool.description}"
 
 
 def test_a_model_reads_a_large_result_in_part(on_stub):

@@ -97,6 +97,7 @@ REPAIRS = [
     ("query_data", {"group_by": "product", "limit": "2"}, {"group_by": ["product"], "limit": 2}),
     ("query_data", {"order": "Descending", "aggregation": "AVG"}, {"order": "desc", "aggregation": "avg"}),
     ("query_data", {"metric": "revenue"}, METRIC),
+    ("query_data", {"properties": {"metric": "revenue"}}, METRIC),
     ("query_data", {"metric": '{"column": "revenue"}'}, METRIC),
     ("query_data", {"metric": "ratio"}, {"metric": {"role": "metric", "hint": "ratio"}}),
     ("query_data", {"metric": "base_measure"}, {"metric": {"role": "base_measure"}}),

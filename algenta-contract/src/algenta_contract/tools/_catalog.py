@@ -41,8 +41,7 @@ DEFINITIONS = {
         _returns(datasets=list_of(_returns(dataset_id=TEXT, name=TEXT, columns=list_of(TEXT))), **_PARTIAL),
     ),
     "query_data": Definition(
-        'Aggregate a column, e.g. {"dataset_id": "hr", "metric": "pay", "group_by": ["team"]}. '
-        "Omit filter unless asked.",
+        "Aggregate a column of a data set. Omit filter unless asked.",
         QUERY_DATA,
         _returns(
             result={

@@ -112,7 +112,7 @@ _SOURCE = record(
 QUERY_DATA = record(
     {
         "dataset_id": TEXT,
-        "metric": text("Column"),
+        "metric": text("Column to aggregate"),
         "aggregation": one_of("sum", "avg", "count", "max", "min", average="avg", mean="avg", total="sum"),
         "group_by": list_of(TEXT),
         "order": one_of("desc", "asc", descending="desc", ascending="asc"),

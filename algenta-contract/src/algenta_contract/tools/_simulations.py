@@ -1,5 +1,6 @@
 """The arguments of `simulate`, `plan_decision` and `recommend`, with one spelling of variables."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -77,6 +78,15 @@ def _check_auto_runs(call: Json) -> None:
         raise ValueError(f"n_simulations should be at most {_MOST_AUTO_RUNS} without objective_function")
 
 
+def _find_formula(call: Json) -> Json:
+    """Arithmetic that was given as the objective is the formula."""
+    objective = call.get("objective")
+    arithmetic = isinstance(objective, str) and re.search(r"[+*/]| - ", objective)
+    if arithmetic and call.get("objective_function") in (None, "", objective):
+        call["objective_function"] = call.pop("objective")
+    return call
+
+
 def _simulate(call: Json) -> Json:
     """Only expert mode reads a formula or a most likely value, and only auto mode reads an objective."""
     variables = call["variables"]
@@ -147,27 +157,28 @@ def _recommend(call: Json) -> Json:
     return call
 
 
-_RANGES, _TRIANGLES = _variables(), _variables(most_likely=NUMBER)
+_RANGES, _TRIANGLES = _variables(), _variables(most_likely={**NUMBER, "description": "Only if given"})
 _MODE = one_of("auto", "expert")
 
 SIMULATE = record(
     {
+        "objective_function": text("Formula of the variable names, e.g. a - b"),
         "variables": _TRIANGLES,
-        "objective_function": text("Formula of the variables"),
         "objective": one_of(*_OBJECTIVES),
         "n_simulations": _runs(_MOST_EXPERT_RUNS),
         "mode": _MODE,
     },
     "variables",
     aliases=_RUN_ALIASES,
+    repair=_find_formula,
     finish=_simulate,
 )
 
 _DISTRIBUTION = record({"name": TEXT, "distribution": TEXT, "params": OPEN_OBJECT}, "name", "params")
 PLAN_DECISION = record(
     {
+        "objective_function": text("Formula"),
         "variables": _TRIANGLES,
-        "objective_function": TEXT,
         "objective": one_of(*_OBJECTIVES),
         "n_simulations": _runs(_MOST_EXPERT_RUNS),
     },
@@ -184,6 +195,7 @@ PLAN_DECISION = record(
         "simulation_model": {},
     },
     aliases=_RUN_ALIASES,
+    repair=_find_formula,
     finish=_plan,
 )
 
