@@ -121,7 +121,7 @@ def test_each_result_fits_its_return_schema(by_default):
 
 def test_pydantic_ai_gets_the_return_schemas(stub):
     model = TestModel(call_tools=[])
-    tools = AlgentaToolset(base_url=stub.url, api_key=KEY, include_return_schema=True)
+    tools = AlgentaToolset(base_url=stub.url, api_key=KEY).include_return_schemas()
     asyncio.run(Agent(model, toolsets=[tools]).run("Go."))
     [tool] = [tool for tool in model.last_model_request_parameters.function_tools if tool.name == "simulate"]
     assert "p5_downside" in f"{tool.return_schema} {tool.description}"
