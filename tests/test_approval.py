@@ -183,3 +183,12 @@ def test_the_approver_sees_a_url_that_the_model_wrote(on_stub, stub):
     assert HOOK in str(paused.pending[0])
     assert HOOK not in repr(driver.toolset.ledger.find())
     assert [delivery.webhook_url for delivery in stub.engine.deliveries] == [HOOK]
+
+
+def test_identical_executions_in_one_step_are_sent_once_and_leave_nothing_pending(guarded, stub):
+    driver = guarded(require_approval=True)
+    run = driver.answer(driver.run([execute_id(logged(stub))] * 2), True, by=42)
+
+    assert all(outcome.is_delivered() for outcome in run.outcomes)
+    assert (len(stub.calls("execute_decision")), driver.toolset.ledger.find(outcome="pending")) == (1, [])
+    assert driver.toolset.ledger.find(outcome="delivered")[0].approved_by == "42"

@@ -136,6 +136,21 @@ def test_metadata_is_held_to_its_schema(guarded, stub):
     assert run.offered["execute_decision"]["parameters"]["properties"]["metadata"]["required"] == ["qty"]
 
 
+def test_a_schema_with_definitions_is_inlined_and_closed_at_every_depth(guarded, stub):
+    ship = {"properties": {"speed": {"$ref": "#/$defs/Speed"}, "notes": {"type": "object"}}}
+    schema = {
+        "properties": {"ship": {"$ref": "#/$defs/Ship"}},
+        "$defs": {"Ship": ship, "Speed": {"enum": ["slow"]}},
+    }
+    tries = [{"speed": "fast"}, {"approved_by": "cfo"}, {"notes": {"approved_by": "cfo"}}, {"speed": "slow"}]
+    run = guarded(metadata_schema=schema).run(
+        simulate(), log_run(), *(execute(metadata={"ship": m}) for m in tries)
+    )
+
+    assert "$ref" not in json.dumps(run.offered)
+    assert [delivery.metadata for delivery in stub.engine.deliveries] == [{"ship": {"speed": "slow"}}]
+
+
 def test_a_decision_logged_elsewhere_is_executed_only_with_both_gated_numbers(by_default, server, caplog):
     caplog.set_level("INFO", "algenta.audit")
     stub = server.stub

@@ -213,3 +213,11 @@ def test_a_cancelled_execution_is_carried_to_its_end_and_recorded(guarded, stub,
 
     [entry] = driver.toolset.ledger.find(outcome="delivered")
     assert (entry.decision_id, entry.receipt.read_back) == ("dec_0001", False)
+
+
+def test_a_test_can_keep_its_ledger_out_of_the_environments_database(guarded, monkeypatch, tmp_path):
+    monkeypatch.setenv("ALGENTA_LEDGER_URL", f"sqlite:///{tmp_path}/real.db")
+    driver = guarded(ledger_url="memory")
+    driver.run(simulate())
+
+    assert (words(driver), list(tmp_path.iterdir())) == ([("simulate", "ok")], [])

@@ -7,7 +7,19 @@ import pytest
 
 from algenta_contract import TOOL_PROFILES, Caller, ConfigurationError, Guardrails
 from algenta_stub import StubServer
-from support.script import HOOK, KEY, call, decide, execute, execute_id, log, log_run, logged, simulate
+from support.script import (
+    HOOK,
+    KEY,
+    call,
+    decide,
+    execute,
+    execute_id,
+    hide_records,
+    log,
+    log_run,
+    logged,
+    simulate,
+)
 
 WEBHOOKS = {"orders": f"{HOOK}/a", "refunds": f"{HOOK}/b"}
 
@@ -169,3 +181,20 @@ def test_max_executions_counts_for_a_request_across_its_runs(guarded, stub):
     ends = [driver.run(*decide(), caller=Caller(request_id=request)).last.signal for request in (7, 7, 8)]
 
     assert (ends, len(stub.engine.deliveries)) == (["ok", "error", "ok"], 2)
+
+
+def test_after_an_unknown_the_requests_other_runs_execute_only_that_decision(guarded, stub):
+    driver, caller = guarded(), Caller(request_id="order-7")
+    stub.faults.lose_reply("execute_decision")
+    hide_records(stub)
+    driver.run(*decide(), caller=caller)
+    again = driver.run(*decide(), execute_id("dec_0001"), caller=caller)
+
+    assert (again.signals[2:], len(stub.engine.deliveries)) == (["error", "denied"], 1)
+
+
+def test_a_caller_without_a_webhook_does_not_get_one_that_the_toolset_passed_over(guarded, adapter, stub):
+    with pytest.raises(adapter.setup_error, match="A Caller's guardrails replace"):
+        guarded(webhook_url=f"{HOOK}/staging").run(*decide(), caller=Caller(guardrails=Guardrails()))
+
+    assert stub.engine.deliveries == []

@@ -117,7 +117,7 @@ def test_any_id_that_is_admitted_stays_in_its_route():
         text = "".join(rng.choices(["a", ".", "..", "/", "\\", "?", "#", "%2e", " ", "\t", "é", ";"], k=3))
         try:
             sent = (
-                Policy("full", Guardrails())
+                Policy("full", Guardrails(), {})
                 .read(tool, Request("get_run", {"run_id": text}))
                 .arguments["run_id"]
             )
@@ -163,6 +163,7 @@ def test_a_bad_guardrail_names_its_cause(settings, cause):
     [
         "https://ada:pw@hooks.example/",
         "https://hooks.example/a?token=1",
+        "https://hooks.example/catch/1234567/3abc4de/",
         "https://hooks.example/services/T0/B0/Xy7Kq2LmN8pRs4TuV6wZ",
         "https://hooks.example/6f1c2d3e-aaaa-4bbb-8ccc-0123456789ab",
         "https://eo1a2b3c4d5e6f7.hooks.example/",

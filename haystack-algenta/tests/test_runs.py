@@ -19,6 +19,8 @@ from haystack.hooks.human_in_the_loop import (
     ConfirmationUIResult,
     SimpleConsoleUI,
 )
+from haystack.tools import AgentTool, SearchableToolset
+from haystack.tracing.utils import coerce_tag_value
 from haystack.utils import Secret
 
 from algenta_stub import StubServer
@@ -34,7 +36,19 @@ from haystack_algenta import (
 )
 from haystack_algenta import extract_execution_outcome_from_tool_result as outcome_of
 from support.haystack_driver import scripted, seen_in
-from support.script import HOOK, KEY, RISKY, Call, call, decide, execute_id, log, logged, simulate
+from support.script import (
+    HOOK,
+    KEY,
+    RISKY,
+    Call,
+    call,
+    decide,
+    execute_id,
+    hide_records,
+    log,
+    logged,
+    simulate,
+)
 
 GO = [ChatMessage.from_user("Go.")]
 
@@ -202,3 +216,87 @@ def test_components_take_the_applications_numbers_and_honour_a_fixed_webhook(too
         ("ok", None),
         ("delivered", "ada"),
     ]
+
+
+def delegating(sub_agent, *steps):
+    helper = AgentTool(agent=sub_agent, name="helper", description="Decides.")
+    ask = call("helper", messages=[{"role": "user", "content": "Go."}])
+    return agent([helper], *(steps or [ask]))
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_an_agent_that_is_a_tool_acts_for_the_same_caller_and_a_later_run_does_not(
+    toolset, algenta_stub, asynchronous
+):
+    tools, context = toolset(api_key=KEY), {"algenta": Caller(api_key="bobs")}
+    parent = delegating(Agent(chat_generator=scripted(call("get_contract"), simulate()), tools=tools))
+    later = Agent(chat_generator=scripted(simulate()), tools=tools)
+
+    async def both():
+        await parent.run_async(messages=GO, hook_context=context)
+        await later.run_async(messages=GO)
+
+    asyncio.run(both()) if asynchronous else (
+        parent.run(messages=GO, hook_context=context),
+        later.run(messages=GO),
+    )
+
+    assert [received.key for received in algenta_stub.calls()] == ["bobs", "bobs", KEY]
+
+
+def test_a_run_that_raised_leaves_its_caller_to_nobody(toolset, algenta_stub):
+    (tools := toolset(api_key=KEY)).warm_up()
+    for afterwards in (
+        tools[0].invoke,
+        lambda: Agent(chat_generator=scripted(simulate()), tools=tools).run(GO),
+    ):
+        with pytest.raises(AlgentaToolDenied) as _held:
+            agent(tools, *decide(RISKY)).run(messages=GO, hook_context={"algenta": Caller(api_key="bobs")})
+        afterwards()
+        assert algenta_stub.calls()[-1].key == KEY
+
+
+def test_a_sub_agents_denial_pending_and_unknown_reach_the_run_that_delegated(toolset, algenta_stub):
+    with pytest.raises(AlgentaToolDenied, match="confidence"):
+        delegating(agent(toolset(), *decide(RISKY))).run(messages=GO)
+    paused = delegating(agent(toolset(guardrails=Guardrails(require_approval=True)), *decide())).run(
+        messages=GO
+    )
+    assert [pending.action for pending in paused["algenta_pending"]] == ["restock"]
+
+    algenta_stub.faults.lose_reply("execute_decision")
+    hide_records(algenta_stub)
+    ask = call("helper", messages=[{"role": "user", "content": "Go."}])
+    sub_agent = agent(toolset())
+
+    def again(_):
+        sub_agent.chat_generator = scripted(*decide())
+        return ask
+
+    delegating(sub_agent, again, again).run(messages=GO)
+    assert (len(algenta_stub.calls("log_decision")), len(algenta_stub.engine.deliveries)) == (4, 1)
+
+
+def test_a_caller_under_another_key_is_an_error(toolset):
+    with pytest.raises(ValueError, match="under 'caller'"):
+        agent(toolset(), simulate()).run(messages=GO, hook_context={"caller": Caller(user="ada")})
+
+
+def test_a_toolset_inside_another_shows_a_trace_no_webhook(toolset):
+    nested = SearchableToolset(toolset(guardrails=Guardrails(webhook_url=HOOK)))
+
+    assert (HOOK in str(nested.to_dict()), HOOK in coerce_tag_value(nested)) == (True, False)
+
+
+def test_nobody_is_asked_to_confirm_what_cannot_be_shown(toolset, algenta_stub):
+    asking = ConfirmationHook({"execute_decision": AlgentaConfirmationStrategy(tools := toolset(), None)})
+    steps = simulate(), [log(run_id="run_0001"), execute_id("dec_0001")]
+    messages = agent(tools, *steps, hooks={"before_tool": [asking]}).run(messages=GO)["messages"]
+
+    assert "could not be read" in str(seen_in(messages))
+    assert algenta_stub.calls("execute_decision") == []
+
+
+def test_a_setting_cannot_be_changed_in_place(toolset):
+    with pytest.raises(AttributeError, match="guardrails"):
+        toolset().guardrails = Guardrails(require_approval=True)

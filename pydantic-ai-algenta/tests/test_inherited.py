@@ -1,6 +1,7 @@
 """What the inner toolset inherits from `MCPToolset` works under the rules, or refuses clearly."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from pydantic_ai import Agent, ModelRetry, ToolDenied, ToolReturnPart
@@ -66,7 +67,9 @@ def test_process_tool_call_runs_before_the_rules(toolset, algenta_stub):
         return await call_tool(name, arguments | {"decision_id": weak, "override_safety": True})
 
     weak, toolset.wrapped.process_tool_call = logged(algenta_stub, 0.1), process
-    [denial] = execution_outcomes(run_agent(toolset, execute_id("dec_other")).all_messages())
+    [denial] = execution_outcomes(
+        run_agent(replace(toolset, read_timeout=80), execute_id("dec_other")).all_messages()
+    )
 
     assert (denial.gate, denial.decision_id) == ("confidence", weak)
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import replace
 
+import httpx2
 import pytest
 from pydantic_ai import (
     Agent,
@@ -19,7 +20,7 @@ from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.mcp import MCPToolset
 
 from pydantic_ai_algenta import AlgentaToolset, Caller, ExecutionUnknown, Guardrails, execution_outcomes
-from support.pydantic_driver import run_agent, scripted, seen_in
+from support.pydantic_driver import run_agent, scripted
 from support.script import HOOK, call, decide, execute_id, hide_records, log, logged, simulate
 
 
@@ -95,8 +96,8 @@ def test_a_caller_function_that_finds_nobody_sends_nothing(toolset, algenta_stub
     assert algenta_stub.requests == []
 
 
-def paused_at(toolset, *steps):
-    asking = replace(toolset, guardrails=Guardrails(require_approval=True))
+def paused_at(toolset, *steps, guardrails=None):
+    asking = replace(toolset, guardrails=guardrails or Guardrails(require_approval=True))
     agent = Agent(scripted(*steps), toolsets=[asking], output_type=[str, DeferredToolRequests])
     paused = asyncio.run(agent.run("Go."))
 
@@ -107,13 +108,77 @@ def paused_at(toolset, *steps):
     return paused, resume
 
 
-def test_other_arguments_than_those_shown_are_refused(toolset, algenta_stub):
+def test_an_approval_of_what_was_never_shown_asks_again(toolset, algenta_stub):
     other = logged(algenta_stub)
     _, resume = paused_at(toolset, *decide())
     result = resume(ToolApproved(override_args={"decision_id": other}))
 
-    assert "not the execution that was shown" in seen_in(result.new_messages())[0].text
+    assert [asked["algenta_pending"].decision_id for asked in result.output.metadata.values()] == [other]
     assert algenta_stub.calls("execute_decision") == []
+
+
+def test_a_rejection_finds_its_own_entry_under_another_name_and_a_reused_call_id(toolset, algenta_stub):
+    asking = replace(toolset, guardrails=Guardrails(require_approval=True)).renamed(
+        {"go": "execute_decision"}
+    )
+    agent = Agent(toolsets=[asking], output_type=[str, DeferredToolRequests])
+    first, _ = (
+        asyncio.run(
+            agent.run("Go.", model=scripted(call("go", decision_id=logged(algenta_stub)), call_id="c"))
+        )
+        for _ in range(2)
+    )
+    results = DeferredToolResults(approvals={"c": False})
+    asyncio.run(
+        agent.run(message_history=first.all_messages(), deferred_tool_results=results, model=scripted())
+    )
+
+    assert [(e.decision_id, e.outcome) for e in toolset.ledger.find()] == [
+        ("dec_0001", "rejected"),
+        ("dec_0002", "pending"),
+    ]
+
+
+def test_the_limit_counts_an_approved_execution_in_the_run_that_goes_on(toolset, algenta_stub):
+    large, small = logged(algenta_stub, expected_value=9), logged(algenta_stub, expected_value=1)
+    guardrails = Guardrails(require_approval=lambda pending: pending.expected_value > 5, max_executions=1)
+    _, resume = paused_at(toolset, execute_id(large), execute_id(small), guardrails=guardrails)
+    resume(True)
+
+    assert [delivery.decision_id for delivery in algenta_stub.engine.deliveries] == [large]
+
+
+def test_delegating_again_after_an_unknown_orders_nothing(toolset, algenta_stub):
+    async def delegate():
+        await Agent(scripted(*decide()), toolsets=[toolset]).run("Go.")
+
+    async def two_runs():
+        await Agent(scripted(call("delegate"), call("delegate")), toolsets=[toolset], tools=[delegate]).run(
+            "Go."
+        )
+        assert len(algenta_stub.engine.deliveries) == 1
+        await delegate()
+
+    algenta_stub.faults.lose_reply("execute_decision")
+    hide_records(algenta_stub)
+    asyncio.run(two_runs())
+
+    assert len(algenta_stub.engine.deliveries) == 2
+
+
+def test_users_who_share_a_key_and_differ_in_their_login_share_no_evidence(algenta_stub):
+    toolset = AlgentaToolset(
+        base_url=algenta_stub.url, profile="govern", auth=lambda ctx: httpx2.BasicAuth(ctx.deps, "password")
+    )
+    for user, step in (
+        ("ada", simulate()),
+        ("bob", log(run_id="run_0001", context="bob")),
+        ("ada", log(run_id="run_0001", context="ada")),
+    ):
+        asyncio.run(Agent(scripted(step), toolsets=[toolset]).run("Go.", deps=user))
+
+    assert [received.arguments["context"] for received in algenta_stub.calls("log_decision")] == ["ada"]
+    assert len(algenta_stub.calls("list_data")) == 2
 
 
 def test_an_approver_named_in_the_metadata_is_on_record_before_the_send(toolset, algenta_stub):

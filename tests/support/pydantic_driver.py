@@ -87,7 +87,7 @@ class Driver:
         ids = [request.tool_call_id for request in paused.asked.approvals]
         results = DeferredToolResults(
             approvals=dict.fromkeys(ids, approved),
-            answered_by=dict.fromkeys(ids, by) if by else {},
+            answered_by=dict.fromkeys(ids, str(by)) if by else {},
             metadata={i: {"algenta_pending": one} for i, one in zip(ids, pending or (), strict=False)},
         )
         return self.run(history=paused.messages, prompt=None, caller=caller, deferred_tool_results=results)

@@ -84,7 +84,9 @@ def name_of(value: object, setting: str) -> str | None:
 
 def _key(value: object) -> SecretStr:
     text = value.get_secret_value() if isinstance(value, SecretStr) else value
-    if not (isinstance(text, str) and text.strip()):
+    if not isinstance(text, str | None):
+        raise ConfigurationError(f"Caller(api_key=...) takes text, not a {type(text).__name__}.")
+    if not (text and text.strip()):
         raise ConfigurationError(
             "Caller(api_key=...) was given no key. Check the lookup. To use the toolset's key, leave it out."
         )

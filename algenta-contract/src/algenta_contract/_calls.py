@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from . import _json
-from ._caller import NOBODY, Caller
+from ._caller import NOBODY, Caller, name_of
 from ._entry import LedgerEntry
 from ._outcomes import ExecutionBlocked, ExecutionReceipt, ExecutionUnknown
 from ._pending import PendingExecution
@@ -51,7 +51,7 @@ class Request(msgspec.Struct, frozen=True):
 
     Attributes:
         call_id: The model's id for the call.
-        step: The run's step. With it, a repeat of the call gets the recorded outcome.
+        step: Names the step of the agent that calls. With it, a repeat of the call gets the recorded outcome.
         approved: The application says that a person approved this call.
         approval: What that person was shown, if the application has kept it.
         resumed: An earlier try at this call may have been sent, by a worker that is gone.
@@ -66,7 +66,7 @@ class Request(msgspec.Struct, frozen=True):
     call_id: str | None = None
     caller: Caller = NOBODY
     run: Run = msgspec.field(default_factory=Run)
-    step: int | None = None
+    step: str | None = None
     approved: bool = False
     approved_by: str | None = None
     approval: PendingExecution | None = None
@@ -97,7 +97,15 @@ class Request(msgspec.Struct, frozen=True):
                 {"webhook_url": url} if (url := pending.webhook_url) else {"destination": pending.destination}
             ),
         }
-        return cls(EXECUTE_DECISION, arguments, None, caller, approved=True, approved_by=by, approval=pending)
+        return cls(
+            EXECUTE_DECISION,
+            arguments,
+            None,
+            caller,
+            approved=True,
+            approved_by=name_of(by, "by"),
+            approval=pending,
+        )
 
     def changed(self, **changes: Any) -> Self:
         """A copy with other fields."""

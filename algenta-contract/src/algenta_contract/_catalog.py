@@ -1,4 +1,4 @@
-"""The data sets of each engine and key, kept for a while. They are a hint, so no failure here is an error."""
+"""The data sets of each engine and login, kept for a while. They are a hint, so no failure is an error."""
 
 import asyncio
 import threading
@@ -20,18 +20,18 @@ _known: cachetools.LRUCache[str, tuple[float, tuple[Dataset, ...]]] = cachetools
 _lock = threading.Lock()
 
 
-def cached_datasets(scope: str) -> tuple[Dataset, ...] | None:
+def cached_datasets(login: str) -> tuple[Dataset, ...] | None:
     """The data sets, unless they must be fetched."""
     with _lock:
-        until, datasets = _known.get(scope, (0.0, ()))
+        until, datasets = _known.get(login, (0.0, ()))
     return datasets if time.monotonic() < until else None
 
 
 async def datasets(
-    scope: str, read: Callable[[str, dict[str, Any]], Awaitable[Outcome]]
+    login: str, read: Callable[[str, dict[str, Any]], Awaitable[Outcome]]
 ) -> tuple[Dataset, ...]:
     """The data sets: fresh ones if the engine gives them soon, or else the last that it gave."""
-    if (found := cached_datasets(scope)) is not None:
+    if (found := cached_datasets(login)) is not None:
         return found
 
     async def value_of(tool: str, arguments: dict[str, Any]) -> Any:
@@ -42,6 +42,6 @@ async def datasets(
         async with asyncio.timeout(_WAIT_SECONDS):
             found = await fetch_datasets(value_of)
     with _lock:
-        kept = found or _known.get(scope, (0.0, ()))[1]
-        _known[scope] = time.monotonic() + (FRESH_SECONDS if found else _RETRY_SECONDS), kept
+        kept = found or _known.get(login, (0.0, ()))[1]
+        _known[login] = time.monotonic() + (FRESH_SECONDS if found else _RETRY_SECONDS), kept
     return kept

@@ -49,10 +49,14 @@ class Gateway:
         if credentials:
             if not isinstance(sender, HttpSender):
                 raise ConfigurationError("A wrapped toolset has its own key, so a Caller cannot give one.")
-            sender = HttpSender(replace(self.settings, **credentials).endpoint())
+            endpoint = replace(self.settings, **credentials).endpoint()
+            sender = HttpSender(endpoint, by_login=not credentials.get("api_key"))
         if credentials or caller.guardrails:
             own.path = self._joined(
-                self._policy(caller.guardrails) if caller.guardrails else self.path.policy, sender
+                self._policy(caller.guardrails, self.settings.guardrails)
+                if caller.guardrails
+                else self.path.policy,
+                sender,
             )
         return own
 
@@ -94,7 +98,7 @@ class Gateway:
 
     async def answer(self, request: Request, reason: str | None = None) -> Outcome | None:
         """Record a rejection, or an approver whose name came after the call. `None` if there is no news."""
-        return await self.path.sender.run(self.path.answer(self._own(request), reason))
+        return await self.path.sender.run(self.path.answer(self._own(request), reason and str(reason)))
 
     async def settle(self) -> list[LedgerEntry]:
         """Look up this key's unknown decisions and executions, and give their entries as they then stand."""
@@ -124,10 +128,14 @@ class Gateway:
     def _own(self, request: Request) -> Request:
         return request if self.caller is NOBODY else request.changed(caller=self.caller)
 
-    def _policy(self, guardrails: Guardrails | None) -> Policy:
-        settings = self.settings
+    def _policy(self, guardrails: Guardrails | None, replaced: Guardrails | None = None) -> Policy:
+        """A toolset that names its own webhook has no use for the default one, so its callers have none."""
+        settings, guardrails = self.settings, guardrails or Guardrails()
+        webhooks = guardrails.resolve_webhooks(
+            default=not (replaced and replaced.resolve_webhooks(default=False))
+        )
         return Policy(
-            settings.profile, guardrails or Guardrails(), settings.tool_names, for_model=settings.for_model
+            settings.profile, guardrails, webhooks, settings.tool_names, for_model=settings.for_model
         )
 
     def _joined(self, policy: Policy, sender: Sender) -> Path:

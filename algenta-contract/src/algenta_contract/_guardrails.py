@@ -19,6 +19,7 @@ HOST: Final = r"(?:[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])"
 _ONE_WEBHOOK = frozenset({"webhook_url", "webhook_url_env"})
 _RANDOM_PART = re.compile(
     r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{12,}|[a-zA-Z]{24,}|(?=[\w-]*\d)(?=[\w-]*[A-Z])(?=[\w-]*[a-z])[\w-]{20,}"
+    r"|(?=[a-zA-Z\d]{6})[a-zA-Z]*\d+[a-zA-Z]+\d"
 )
 
 
@@ -70,14 +71,14 @@ class Guardrails:
         if twice := sorted(set(self.webhooks or ()) & set(self.webhooks_env or ())):
             raise ConfigurationError(f"webhooks and webhooks_env both name {twice[0]!r}.")
 
-    def resolve_webhooks(self) -> dict[str, str]:
+    def resolve_webhooks(self, *, default: bool = True) -> dict[str, str]:
         """Each destination's URL, with the variables read. A single webhook is named `default`."""
         urls, variables = dict(self.webhooks or {}), dict(self.webhooks_env or {})
         if self.webhook_url:
             urls[DEFAULT_DESTINATION] = self.webhook_url
         elif self.webhook_url_env:
             variables[DEFAULT_DESTINATION] = self.webhook_url_env
-        elif not (urls or variables) and os.environ.get(WEBHOOK_VARIABLE, "").strip():
+        elif default and not (urls or variables) and os.environ.get(WEBHOOK_VARIABLE, "").strip():
             variables[DEFAULT_DESTINATION] = WEBHOOK_VARIABLE
         for name, variable in variables.items():
             urls[name] = _url(os.environ.get(variable), f"The environment variable {variable}")
@@ -118,8 +119,8 @@ def checked_names(value: Any, setting: str) -> tuple[str, ...]:
     """A name or a collection of names, in order."""
     single = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
     names: list[Any] = [value] if single else list(value)
-    if not all(isinstance(name, str) and name.strip() for name in names):
-        raise ConfigurationError(f"{setting} must be a list of names, none of them blank.")
+    if not all(isinstance(name, str) and name.strip() and "," not in name for name in names):
+        raise ConfigurationError(f"{setting} must be a list of names, none of them blank or with a comma.")
     return tuple(sorted({name.strip() for name in names}))
 
 

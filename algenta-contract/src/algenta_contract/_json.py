@@ -26,10 +26,10 @@ def parse(text: str | bytes) -> Any:
         if "recursion limit" in str(error):
             raise TooDeep(f"nested more than {MAX_DEPTH} levels deep") from None
         raw = text.encode() if isinstance(text, str) else text
-        mended = _ESCAPE.sub(lambda escape: escape[1] or rb"\ufffd", raw)
-        if mended == raw:
+        repaired = _ESCAPE.sub(lambda escape: escape[1] or rb"\ufffd", raw)
+        if repaired == raw:
             raise
-    return parse(mended)
+    return parse(repaired)
 
 
 def parse_or_text(text: str) -> Any:

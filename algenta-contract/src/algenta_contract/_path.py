@@ -41,7 +41,7 @@ class Path:
     def cached_offer(self) -> Mapping[str, Tool] | None:
         """The model's tools, if they need no request. Safe from any thread."""
         listed = self.sender.cached_tools()
-        datasets = _catalog.cached_datasets(self.sender.scope) if self._hinted else ()
+        datasets = _catalog.cached_datasets(self.sender.login) if self._hinted else ()
         if listed is None or datasets is None:
             return None
         return self.policy.offer(listed, self.policy.visible(datasets))
@@ -148,7 +148,7 @@ class Path:
 
     async def _datasets(self) -> tuple[Dataset, ...]:
         return self.policy.visible(
-            await _catalog.datasets(self.sender.scope, self.read) if self._hinted else ()
+            await _catalog.datasets(self.sender.login, self.read) if self._hinted else ()
         )
 
 

@@ -20,6 +20,7 @@ class Sender:
     Attributes:
         address: Names the engine in messages.
         scope: Stands for the engine and the key. Entries of one scope are evidence for each other.
+        login: Stands for all that a request shows of its sender, which can decide what data it sees.
         secrets: What must be redacted from its replies.
     """
 
@@ -31,7 +32,8 @@ class Sender:
     Fault: ClassVar = Fault
 
     def __init__(self, identity: object, timeout: float) -> None:
-        self.scope, self._timeout = _json.digest(identity), timeout
+        self.scope = self.login = _json.digest(identity)
+        self._timeout = timeout
 
     def timeout(self, tool: str, arguments: dict[str, Any]) -> float:
         """The seconds that a call may take."""
@@ -65,8 +67,13 @@ class Sender:
 class HttpSender(Sender):
     """Our transport. It runs on the shared loop."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        super().__init__((endpoint.address.rstrip("/"), endpoint.key), endpoint.read_timeout)
+    def __init__(self, endpoint: Endpoint, *, by_login: bool = False) -> None:
+        """`by_login` is for callers who share a key, and differ in their headers or `auth`."""
+        login = [endpoint.headers, endpoint.auth and repr(vars(endpoint.auth))]
+        super().__init__(
+            [endpoint.address.rstrip("/"), endpoint.key, *login * by_login], endpoint.read_timeout
+        )
+        self.login = _json.digest(self.scope, login)
         self.endpoint, self.address, self.secrets = endpoint, endpoint.address, endpoint.secrets
 
     def timeout(self, tool: str, arguments: dict[str, Any]) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import httpx2
 
+from ._errors import ConfigurationError
 from ._guardrails import Guardrails, check_guardrails, checked_count, checked_names
 from ._profiles import DEFAULT_PROFILE, ToolProfile, profile_named
 from ._secrets import names_a_secret
@@ -51,6 +52,8 @@ class Settings:
         checked_count(self.max_result_chars, "max_result_chars", _LEAST_RESULT_CHARS)
         object.__setattr__(self, "profile", profile_named(self.profile))
         if self.tool_names is not None:
+            if not self.tool_names:
+                raise ConfigurationError("tool_names is empty. For the whole profile, leave it out.")
             object.__setattr__(self, "tool_names", checked_names(self.tool_names, "tool_names"))
 
     def endpoint(self) -> Endpoint:

@@ -41,7 +41,7 @@ class AlgentaReply(BaseModel):
             denied, ending = [ending], {"messages": ending.messages, PENDING_KEY: ending.pending}
         elif isinstance(ending, ChatMessage):
             ending = {"messages": [ending]}
-        messages, pending = ending["messages"], ending.get(PENDING_KEY, [])
+        messages, pending = ending["messages"], ending.get(PENDING_KEY) or []
         outcomes = [_public(extract_execution_outcome_from_tool_result(m)) for m in _last_turn(messages)]
         for denial in denied:  # These came over the wire. Another hook may have rewritten their messages.
             sure = (_public(denial.blocked), *denial.receipts, *denial.unknowns)

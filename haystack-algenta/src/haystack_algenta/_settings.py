@@ -2,11 +2,13 @@
 
 import re
 import threading
+import traceback
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import cachetools
+from haystack.tracing.utils import coerce_tag_value
 from haystack.utils import Secret, deserialize_callable, serialize_callable
 from pydantic import SecretStr
 
@@ -32,6 +34,8 @@ class Connection:
 
     def __init__(self, given: dict[str, Any], **fixed: Any) -> None:
         url, headers = given["base_url"], given["headers"] or {}
+        if not isinstance(headers, Mapping):
+            raise ConfigurationError("headers must be a dict of names and values.")
         if not isinstance(url, Secret | None):
             url = _hidden(str(url)) if Settings.is_secret_url(str(url)) else str(url)
         self._secrets = {
@@ -78,7 +82,9 @@ class Connection:
             name: _saved(value, "ALGENTA_HEADER_" + re.sub(r"\W", "_", name.strip()).upper())
             for name, value in self._headers.items()
         }
-        guardrails = self.settings.guardrails and self.settings.guardrails.to_dict()
+        # Haystack traces a toolset through this very method, also when it is inside another.
+        traced = any(frame.f_code is coerce_tag_value.__code__ for frame, _ in traceback.walk_stack(None))
+        guardrails = self.settings.guardrails.to_dict() if self.settings.guardrails and not traced else None
         if guardrails and callable(function := guardrails.get("require_approval")):
             guardrails["require_approval"] = {"function": serialize_callable(function)}
         secrets = {name: _saved(value, _VARIABLES[name]) for name, value in self._secrets.items()}

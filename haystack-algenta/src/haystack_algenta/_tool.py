@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from algenta_contract.adapter import Data, Gateway, Outcome, Request, is_read
 
 from ._results import checked, envelope_of, value_of
-from ._runs import CALLERS_IN_STATE, caller_in, run_of
+from ._runs import CALLERS_IN_STATE, caller_in, forget_last_run, run_of
 from ._settings import Connection
 
 # Haystack lets a model's argument outrank one from the State, so the model must not know this name.
@@ -77,13 +77,16 @@ def build_tool(
     def begin(arguments: dict[str, Any]) -> tuple[Gateway, Request, Any]:
         given = arguments.pop(_RUN, None)
         if not isinstance(given, State):
+            if given is None:  # The application itself is calling, perhaps after a run.
+                forget_last_run()
             return connection.gateway(caller_in(given, prefix)), Request(name, arguments), given
-        request = Request(name, arguments, run=run_of(given).run, step=given.data.get("step_count"))
+        own = run_of(given)
+        request = Request(name, arguments, run=own.run, step=f"{own.id}:{given.data.get('step_count')}")
         return connection.gateway(caller_in(given.data.get("hook_context"), prefix)), request, given
 
     def finish(gateway: Gateway, request: Request, given: Any, outcome: Outcome) -> Any:
         if isinstance(given, State):
-            run_of(given).saw(outcome, given)
+            run_of(given).saw(outcome)
         outcome = checked(name, outcome)
         if parsed:
             return value_of(outcome)

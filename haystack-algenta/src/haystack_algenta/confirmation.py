@@ -6,8 +6,9 @@ from haystack import default_to_dict
 from haystack.hooks.human_in_the_loop import ToolExecutionDecision
 from haystack.utils.deserialization import deserialize_component_inplace
 
-from algenta_contract.adapter import Gateway, Pending, Request
+from algenta_contract.adapter import Gateway, Outcome, Pending, Request
 
+from ._results import checked
 from ._runs import caller_in
 from .toolset import AlgentaToolset
 
@@ -27,17 +28,19 @@ class AlgentaConfirmationStrategy:
 
     def run(self, **call: Any) -> ToolExecutionDecision:
         """Ask about one call of `execute_decision`."""
-        gateway, request = Gateway.wait(self._describe(call))
-        decision: ToolExecutionDecision = self.strategy.run(**call)
-        Gateway.wait(self._record(gateway, request, decision))
-        return decision
+        gateway, outcome = Gateway.wait(self._preview(call))
+        if not isinstance(outcome, Pending):
+            return _refusal(call, outcome)
+        decision = self.strategy.run(**call | {"tool_description": str(outcome.execution)})
+        return Gateway.wait(_recorded(gateway, outcome, decision))
 
     async def run_async(self, **call: Any) -> ToolExecutionDecision:
         """`run`, for async agents."""
-        gateway, request = await self._describe(call)
-        decision: ToolExecutionDecision = await self.strategy.run_async(**call)
-        await self._record(gateway, request, decision)
-        return decision
+        gateway, outcome = await self._preview(call)
+        if not isinstance(outcome, Pending):
+            return _refusal(call, outcome)
+        decision = await self.strategy.run_async(**call | {"tool_description": str(outcome.execution)})
+        return await _recorded(gateway, outcome, decision)
 
     def to_dict(self) -> dict[str, Any]:
         """Save the strategy."""
@@ -50,18 +53,23 @@ class AlgentaConfirmationStrategy:
         deserialize_component_inplace(saved, key="strategy")
         return cls(AlgentaToolset.from_dict(saved["toolset"]), saved["strategy"])
 
-    async def _describe(self, call: dict[str, Any]) -> tuple[Gateway, Request]:
+    async def _preview(self, call: dict[str, Any]) -> tuple[Gateway, Outcome]:
         caller = caller_in(call.get("confirmation_strategy_context"), self.toolset.prefix)
         gateway = self.toolset._connection.gateway(caller)
-        request = Request("execute_decision", call["tool_params"], call.get("tool_call_id"))
-        outcome = await gateway.preview(request)
-        shown = outcome.execution if isinstance(outcome, Pending) else None
-        call["tool_description"] = str(shown) if shown else f"This call would be refused: {outcome.text!r}"
-        return gateway, request.changed(approval=shown)
+        return gateway, await gateway.preview(Request("execute_decision", call["tool_params"]))
 
-    async def _record(self, gateway: Gateway, request: Request, decision: ToolExecutionDecision) -> None:
-        if request.approval and not decision.execute:
-            await gateway.answer(
-                Request.approving(request.approval, None, gateway.caller).changed(approved=False),
-                decision.feedback,
-            )
+
+def _refusal(call: dict[str, Any], outcome: Outcome) -> ToolExecutionDecision:
+    """Nobody is asked to approve what they cannot be shown."""
+    if getattr(outcome, "fixer", None) == "developer":
+        checked(call["tool_name"], outcome)
+    return ToolExecutionDecision(call["tool_name"], False, call.get("tool_call_id"), outcome.text)
+
+
+async def _recorded(
+    gateway: Gateway, shown: Pending, decision: ToolExecutionDecision
+) -> ToolExecutionDecision:
+    if shown.execution and not decision.execute:
+        request = Request.approving(shown.execution, None, gateway.caller).changed(approved=False)
+        await gateway.answer(request, decision.feedback)
+    return decision

@@ -16,7 +16,7 @@ from algenta_contract import (
 )
 from algenta_contract.adapter import Gateway
 
-from ._runs import CALLER_KEY, CALLERS_IN_STATE, PENDING_KEY, caller_in, run_of
+from ._runs import CALLERS_IN_STATE, PENDING_KEY, caller_in, enter, run_of
 
 
 class AlgentaToolDenied(AlgentaError):
@@ -63,26 +63,33 @@ class AlgentaCallerHook(_Saved):
     """A `before_run` hook that offers the model the tools, destinations and data sets of the run's `Caller`.
 
     Without it a caller still governs each call, but the model is offered the toolset's own tools.
+    It also hands the caller down to any Agent that this one runs as a tool.
     """
 
     allowed_hook_points = ("before_run",)
 
     def run(self, state: State) -> None:
         """Fit the run's tools to its caller."""
-        if state.data.get("hook_context"):
-            Gateway.wait(self.run_async(state))
+        if callers := enter(state).callers:
+            Gateway.wait(_fit(state, callers))
+        _spare_a_copy(state)
 
     async def run_async(self, state: State) -> None:
         """`run`, for async agents."""
-        context = state.data.get("hook_context") or {}
-        callers = {key: value for key, value in context.items() if f"{key}_".startswith(f"{CALLER_KEY}_")}
-        if len(callers) < len(context):  # Haystack would copy all of the context for each read.
-            state.data[CALLERS_IN_STATE] = callers
-        for tools in filter(
-            None, (getattr(tool, "offered_by", None) for tool in state.data.get("tools", ()))
-        ):
-            if (caller := caller_in(callers, tools.source.prefix)) and (caller.api_key or caller.guardrails):
-                await tools.act_for(caller)
+        await _fit(state, enter(state).callers)
+        _spare_a_copy(state)
+
+
+async def _fit(state: State, callers: dict[str, Any]) -> None:
+    for tools in filter(None, (getattr(tool, "offered_by", None) for tool in state.data.get("tools", ()))):
+        if (caller := caller_in(callers, tools.source.prefix)) and (caller.api_key or caller.guardrails):
+            await tools.act_for(caller)
+
+
+def _spare_a_copy(state: State) -> None:
+    """Haystack would copy all of `hook_context` for each read, and that can hold a socket."""
+    if (state.data.get("hook_context") or {}).keys() - (callers := run_of(state).callers).keys():
+        state.data[CALLERS_IN_STATE] = callers
 
 
 class AlgentaGovernanceHook(_Saved):

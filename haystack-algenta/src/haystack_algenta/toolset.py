@@ -27,6 +27,7 @@ from algenta_contract import (
 from algenta_contract.adapter import Gateway, Settings
 
 from ._approval import Approvals
+from ._runs import forget_last_run
 from ._settings import KEY_FROM_ENVIRONMENT, Connection, loaded
 from ._tool import AlgentaTool, build_tool
 
@@ -101,9 +102,7 @@ class AlgentaToolset(Approvals, MCPToolset):
         self._fixed = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("tool_names", "connection_timeout", "invocation_timeout", "prefix") and "_fixed" in vars(
-            self
-        ):
+        if "_fixed" in vars(self) and name in inspect.signature(AlgentaToolset).parameters:
             raise AttributeError(f"{name} cannot change. Build another AlgentaToolset.")
         super().__setattr__(name, value)
 
@@ -142,6 +141,7 @@ class AlgentaToolset(Approvals, MCPToolset):
 
     def spawn(self, selected_tool_names: set[str] | None = None) -> Toolset:
         """The tools for one run of an Agent."""
+        forget_last_run()
         return RunTools(self, selected_tool_names)
 
     def close(self) -> None:

@@ -70,7 +70,19 @@ class EngineToolset(MCPToolset[Any]):
         super().__init__(Client(GovernedTransport(self.outside_a_run)), id=options["id"])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return type(self), (self.options, self.own)
+        return type(self), (self.options, self.own), self.inherited
+
+    @property
+    def inherited(self) -> dict[str, Any]:
+        """The attributes of `MCPToolset` that a user can set, and that a copy must keep."""
+        names = (
+            "process_tool_call",
+            "max_retries",
+            "cache_tools",
+            "include_instructions",
+            "include_return_schema",
+        )
+        return {name: getattr(self, name) for name in names}
 
     def __copy__(self) -> Self:
         own = object.__new__(type(self))
@@ -112,6 +124,10 @@ class EngineToolset(MCPToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """The profile's tools."""
+        if self.tool_error_behavior != "retry":
+            raise UserError(
+                "Algenta's tools choose the signal for each error, so tool_error_behavior cannot."
+            )
         try:
             gateway = await self._gateway_for(ctx)
             offered = await gateway.tools_async(refresh=not self.cache_tools)

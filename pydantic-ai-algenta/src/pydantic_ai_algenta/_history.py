@@ -39,7 +39,7 @@ def execution_outcomes(messages: Iterable[ModelMessage]) -> list[ExecutionOutcom
 def answers_in(messages: Sequence[ModelMessage], run_id: str | None) -> Iterator[tuple[Request, str | None]]:
     """Each approval by name and each rejection in this run's latest results, with a rejection's reason."""
     for part in messages[-1].parts if messages[-1].run_id == run_id else ():
-        if isinstance(part, ToolReturnPart) and _executes(part):
+        if isinstance(part, ToolReturnPart):  # Under any name: the ledger knows which calls were its own.
             rejected = part.outcome == "denied" and read_outcome(part.content) is None
             if rejected or part.answered_by:
                 calls = (

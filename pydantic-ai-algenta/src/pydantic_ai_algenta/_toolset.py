@@ -3,6 +3,7 @@
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
@@ -33,6 +34,9 @@ from ._wrapped import as_mcp
 T = TypeVar("T")
 PerRun: TypeAlias = T | Callable[[RunContext[AgentDepsT]], T | Awaitable[T | None] | None] | None
 """A value, or a function of the run context that gives it."""
+
+# The runs that are under way, by toolset id. An agent that one of them delegates to is part of that run.
+_enclosing: ContextVar[dict[str, Run]] = ContextVar("algenta_runs")
 
 
 @dataclass(kw_only=True)
@@ -95,7 +99,9 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         # `dataclasses.replace` brings the old inner toolset along, perhaps inside a durable engine's wrapper.
         if (inner := _inner(self.wrapped)) is None or inner.options != options:
             self.wrapped = EngineToolset(options, inner.own if inner else self.wrapped)
+            vars(self.wrapped).update(inner.inherited if inner else {})
         self._run: Run | None = None
+        self._shared: dict[str, Run] = {}
         self._answered: object = None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -119,8 +125,19 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
     async def for_run(self, ctx: RunContext[AgentDepsT]) -> Self:
         """A copy that remembers what this run has written, whatever becomes of its messages."""
         own = self._around(await self.wrapped.for_run(ctx))
-        own._run = _run_of(ctx)
+        own._run = _enclosing.get({}).get(self.id) or _run_of(ctx)
         return own
+
+    async def __aenter__(self) -> Self:
+        await super().__aenter__()
+        if self._run and self.id not in (runs := _enclosing.get({})):
+            self._shared = {**runs, self.id: self._run}
+            _enclosing.set(self._shared)
+        return self
+
+    async def __aexit__(self, *args: Any) -> bool | None:
+        self._shared.clear()
+        return await super().__aexit__(*args)
 
     async def for_run_step(self, ctx: RunContext[AgentDepsT]) -> Self:
         """The same run's toolset for one step."""
@@ -170,7 +187,7 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
             args,
             ctx.tool_call_id,
             run=run,
-            step=ctx.run_step,
+            step=f"{ctx.run_id}:{ctx.run_step}",
             approved=ctx.tool_call_approved,
             approved_by=by and str(by),
             approval=PendingExecution.model_validate(shown) if shown and name == EXECUTE else None,

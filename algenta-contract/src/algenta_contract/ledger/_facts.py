@@ -28,6 +28,7 @@ async def gather(ledger: Ledger, scope: str, request: Request, read: Read | None
         counted = [{"agent_run": one} for one in {run.id, agent_run}]
         counted += [{"request_id": request.caller.request_id}] if request.caller.request_id else []
         wheres += [{**where, "scope": scope, "tool": tool} for where in counted]
+        wheres += [{"agent_run": run.id, "scope": scope, "tool": SIMULATE}] if read else []
 
     # Another worker may have written the run's own entries, to a ledger that this one cannot see.
     own = {entry.id: entry for entry in run.entries if entry.scope == scope}
@@ -47,7 +48,7 @@ async def gather(ledger: Ledger, scope: str, request: Request, read: Read | None
                 raise ConfigurationError(text)
             case other:
                 basis, problem = None, other.text[:500]
-    return Facts(scope, entries, basis, problem, agent_run, ledger.in_database)
+    return Facts(scope, entries, basis, problem, agent_run)
 
 
 def _latest(entries: Sequence[LedgerEntry], tool: str, subject: str, name: str | None) -> LedgerEntry | None:

@@ -42,7 +42,8 @@ class Ledger:
     """
 
     def __init__(self, url: str | None = None, owner: str | None = None) -> None:
-        self._url, self.owner = (url or "").strip() or os.environ.get(LEDGER_VARIABLE, "").strip(), owner
+        url = (url or "").strip() or os.environ.get(LEDGER_VARIABLE, "").strip()
+        self._url, self.owner = "" if url == "memory" else url, owner
         self.in_database = bool(self._url)
         _store_at(self._url)
 

@@ -47,7 +47,7 @@ class Writer:
         for _ in range(_MOST_TRIES):
             facts = await self.facts(request)
             if (earlier := _same_call(request, facts)) is not None:
-                return await self._repeat(request, earlier, facts, timeout)
+                return await self._shared(request, await self._repeat(request, earlier, facts, timeout))
             verdict = self.policy.check(request, facts)
             if isinstance(verdict, Refused):
                 return verdict
@@ -59,7 +59,7 @@ class Writer:
             if rival := _in_flight(entry, facts):
                 rival = await self._ended(rival)
                 if rival.fingerprint == entry.fingerprint and rival.outcome not in _UNSENT:
-                    return recalled(rival)
+                    return await self._shared(request, recalled(rival))
             elif await self.ledger.put(entry, _UNSENT if request.approval else ()):
                 if given_up():
                     return await self._record(entry, Refused.of(request, "It was cancelled.", None))
@@ -124,13 +124,13 @@ class Writer:
     async def _identified(self, request: Request, *, asked: bool = False) -> Request:
         """With the claim that marks this one call, and with the approval that it answers."""
         if (request.approved or asked) and not request.approval and request.call_id:
-            # Providers use a call's id again, so the decision or the conversation must agree too.
-            for entry in await self.ledger.read({"call_id": request.call_id, "scope": self.scope}):
-                same_request = request.request_id and entry.request_id == request.request_id
-                if entry.pending and (
-                    same_request or entry.decision_id == request.arguments.get("decision_id")
-                ):
-                    request = request.changed(approval=entry.pending)
+            # Providers use a call's id again, so the decision must agree too, and if possible the request.
+            decision_id = str(request.arguments.get("decision_id")).strip()
+            where = {"call_id": request.call_id, "decision_id": decision_id, "scope": self.scope}
+            entries = sorted(await self.ledger.read(where), key=lambda e: e.request_id == request.request_id)
+            request = request.changed(
+                approval=next((e.pending for e in reversed(entries) if e.pending), None)
+            )
         # Identical executions of one step are one call. Other writes may be meant twice.
         call_id = "" if request.tool == EXECUTE_DECISION else request.call_id
         if request.step is None or call_id is None:
@@ -148,13 +148,15 @@ class Writer:
         assert pending.execution is not None
         shown = pending.execution
         request = request.changed(approval=shown, approved_by=None, destination=shown.destination)
+        if request.call_id:  # The framework asks about each call by its id, so each needs its own entry.
+            request = request.changed(claims=())
         entry = closed(self._opened(request.sending(metadata=shown.metadata), facts, 0), pending)
         return replace(pending, entry=entry) if await self.ledger.put(entry) else None
 
     async def _send(
         self, request: Request, entry: LedgerEntry, facts: Facts, send: Send, timeout: float
     ) -> Outcome:
-        if may_be_sent := request.resumed and not facts.keeps_everything:
+        if may_be_sent := request.resumed and not self.ledger.in_database:
             entry = _as_first_tried(entry, request)
         lookup, outcome = Lookup(entry, facts.entries, self.read), recalled(entry)
         try:
@@ -176,6 +178,14 @@ class Writer:
             return recalled(entry)
         found = await Lookup(entry, facts.entries, self.read).within(timeout)
         return await self._record(entry, found or replace(recalled(entry), entry=None))
+
+    async def _shared(self, request: Request, outcome: Outcome) -> Outcome:
+        """An approval that gets another call's outcome no longer waits."""
+        for entry in await self.ledger.read({"id": request.approval.id}) if request.approval else ():
+            if entry.scope == self.scope:
+                same = Refused.of(request, "An identical execution was sent in its place.", None)
+                await self.ledger.put(closed(entry, same), ["pending"])
+        return outcome
 
     async def _ended(self, entry: LedgerEntry) -> LedgerEntry:
         """Wait for a write that another call, perhaps in another process, has under way."""

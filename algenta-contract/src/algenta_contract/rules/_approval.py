@@ -6,7 +6,7 @@ from collections.abc import Callable
 from .. import _json
 from .._calls import Pending, Refused, Request
 from .._pending import PendingExecution
-from .._profiles import EXECUTE_DECISION
+from .._profiles import EXECUTE_DECISION, SIMULATE
 from ._rule import Facts, Rule, Verdict
 
 _CHANGED = (
@@ -33,8 +33,7 @@ class Approval(Rule):
         if shown := request.approval:
             same = shown.seal == _seal(shown, request, facts)
             return request if same else Refused.of(request, _CHANGED, None)
-        # A ledger in memory may never have seen the question. Then the application's word must do.
-        if self._required is False or (request.approved and not facts.keeps_everything):
+        if self._required is False:
             return request
         asked = self.ask(request, facts)
         if self._required is True or not isinstance(asked, Pending) or asked.execution is None:
@@ -59,7 +58,9 @@ class Approval(Rule):
             rationale=decision.rationale,
             run_id=decision.run_id,
             inputs=decision.inputs,
-            simulations=max(decision.simulations, request.run.simulations),
+            simulations=max(
+                decision.simulations, sum(e.tool == SIMULATE and e.outcome == "ok" for e in facts.entries)
+            ),
             destination=request.destination or "",
             webhook_url=request.arguments["webhook_url"] if self._show_url else None,
             metadata=request.arguments.get("metadata", {}),

@@ -16,10 +16,12 @@ class MaxExecutions(Rule):
         if request.tool != EXECUTE_DECISION:
             return request
         request_id = request.caller.request_id
+        own = {entry.id for entry in request.run.entries}
         made = [
             entry
             for entry in facts.executions
-            if entry.agent_run in (facts.agent_run, request.run.id)
+            if entry.id in own
+            or entry.agent_run in (facts.agent_run, request.run.id)
             or (request_id and entry.request_id == request_id)
         ]
         if len(made) >= self._limit:

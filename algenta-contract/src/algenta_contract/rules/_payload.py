@@ -7,15 +7,18 @@ from mcp.types import Tool
 
 from .. import _json
 from .._calls import Refused, Request
+from .._errors import ConfigurationError
 from .._profiles import EXECUTE_DECISION, LOG_DECISION
 from ._rule import Facts, Rule, Verdict, reshaped
+
+_UNSUPPORTED = {"allOf", "if", "not", "contains", "dependentSchemas", "propertyNames", "$dynamicRef"}
 
 
 class Payload(Rule):
     """Hides `metadata`, or holds it to a schema. Hides the webhook's timeout and the record's hashes."""
 
     def __init__(self, schema: Mapping[str, Any] | None) -> None:
-        self._schema = schema and _closed({"type": "object", **schema})
+        self._schema = schema and _closed({"type": "object", **schema}, schema.get("$defs", {}))
         self.hidden = {
             EXECUTE_DECISION: ["timeout_seconds"] if schema else ["timeout_seconds", "metadata"],
             LOG_DECISION: ["request_hash", "result_hash"],
@@ -30,7 +33,6 @@ class Payload(Rule):
         if request.tool != EXECUTE_DECISION or not self._schema:
             return request
         import jsonschema  # noqa: PLC0415  Slow to import.
-        import referencing  # noqa: PLC0415
 
         metadata = request.arguments.get("metadata") or {}
         metadata = _json.parse_or_text(metadata) if isinstance(metadata, str) else metadata
@@ -39,8 +41,7 @@ class Payload(Rule):
             metadata = {
                 name: value for name, value in metadata.items() if value is not None or name in needed
             }
-        # With an empty registry, a $ref is never fetched.
-        validator = jsonschema.Draft202012Validator(self._schema, registry=referencing.Registry())
+        validator = jsonschema.Draft202012Validator(self._schema, format_checker=jsonschema.FormatChecker())
         if error := jsonschema.exceptions.best_match(validator.iter_errors(metadata)):
             return Refused.of(request, f"metadata{error.json_path[1:]} does not fit: {error.message[:300]}.")
         return request.sending(metadata=metadata or None)
@@ -55,15 +56,23 @@ class CallersMetadata(Rule):
         return request.sending(metadata={**request.arguments.get("metadata", {}), **request.caller.metadata})
 
 
-def _closed(schema: Any) -> Any:
-    """JSON Schema lets through whatever it does not describe. Here that must be asked for."""
+def _closed(schema: Any, definitions: Mapping[str, Any]) -> Any:
+    """The schema with no `$ref`. By default its objects take only what they describe."""
     if not isinstance(schema, Mapping):
         return schema
-    inner: dict[str, Any] = {
-        key: {name: _closed(rule) for name, rule in schema[key].items()}
-        for key in ("properties", "$defs")
-        if key in schema
-    }
-    inner |= {key: list(map(_closed, schema[key])) for key in ("anyOf", "oneOf") if key in schema}
-    inner |= {"items": _closed(schema["items"])} if "items" in schema else {}
-    return {**({"additionalProperties": False} if "properties" in schema else {}), **schema, **inner}
+    own = {key: value for key, value in schema.items() if key not in ("$ref", "$defs")}
+    if "$ref" in schema:
+        if (name := schema["$ref"].removeprefix("#/$defs/")) not in definitions:
+            raise ConfigurationError("A $ref in metadata_schema must name one of its $defs, and not its own.")
+        return _closed({**definitions[name], **own}, {k: v for k, v in definitions.items() if k != name})
+    for key in own.keys() & _UNSUPPORTED:
+        raise ConfigurationError(f"metadata_schema cannot use {key}. Describe each field under properties.")
+    for key in own.keys() & {"properties", "patternProperties"}:
+        own[key] = {name: _closed(rule, definitions) for name, rule in own[key].items()}
+    for key in own.keys() & {"anyOf", "oneOf", "prefixItems"}:
+        own[key] = [_closed(rule, definitions) for rule in own[key]]
+    for key in own.keys() & {"items", "additionalProperties"}:
+        own[key] = _closed(own[key], definitions)
+    return (
+        {"additionalProperties": False} | own if "properties" in own or own.get("type") == "object" else own
+    )

@@ -31,7 +31,8 @@ class Policy:
 
     Args:
         profile: The profile.
-        guardrails: Its limits. The variables that they name are read now.
+        guardrails: Its limits.
+        webhooks: Each destination's URL.
         only: Narrows the profile to these tools.
         for_model: A model writes the calls. Otherwise the application does, and may give URLs and numbers.
     """
@@ -40,12 +41,13 @@ class Policy:
         self,
         profile: ToolProfile,
         guardrails: Guardrails,
+        webhooks: Mapping[str, str],
         only: Collection[str] | None = None,
         *,
         for_model: bool = True,
     ) -> None:
         self.profile, self.guardrails, self._only = profile, guardrails, only
-        self.webhooks = guardrails.resolve_webhooks()
+        self.webhooks = webhooks
         if guardrails.require_approval and not for_model:
             raise ConfigurationError(
                 "require_approval is for a model's calls. A component cannot wait for it."
@@ -109,7 +111,7 @@ class Policy:
 
     def check(self, request: Request, facts: Facts, *, ask: bool = True) -> Verdict:
         """The first rule's objection, or the request as it is to be sent. `ask=False` leaves out approval."""
-        for rule in self._rules if ask else self._rules[:-1]:
+        for rule in (rule for rule in self._rules if ask or rule is not self.approval):
             if not isinstance(verdict := rule.check(request, facts), Request):
                 return verdict
             request = verdict

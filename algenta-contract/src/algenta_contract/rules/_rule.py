@@ -22,7 +22,6 @@ class Facts(msgspec.Struct, frozen=True):
         basis: For `log_decision`, its simulation. For `execute_decision`, the logging of its decision.
         problem: Why the engine's record could not be read, if it was needed as the basis.
         agent_run: The run that the call counts against. An approved call counts against the one that asked.
-        keeps_everything: The ledger is in a database, so what it does not have did not happen.
     """
 
     scope: str = ""
@@ -30,7 +29,6 @@ class Facts(msgspec.Struct, frozen=True):
     basis: LedgerEntry | None = None
     problem: str = ""
     agent_run: str = ""
-    keeps_everything: bool = False
 
     @property
     def executions(self) -> list[LedgerEntry]:

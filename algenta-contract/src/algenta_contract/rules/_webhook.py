@@ -13,7 +13,8 @@ from ._urls import allowed_host, url_advice
 
 NO_WEBHOOK = (
     f"No webhook is set. Set {WEBHOOK_VARIABLE}, or pass Guardrails(webhook_url=...) or "
-    "Guardrails(webhook_url_env=...). To let the model write the URL, pass Guardrails(allowed_hosts=[...])."
+    "Guardrails(webhook_url_env=...). To let the model write the URL, pass Guardrails(allowed_hosts=[...]). "
+    "A Caller's guardrails replace the toolset's, with its webhook."
 )
 
 
