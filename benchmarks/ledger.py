@@ -56,7 +56,7 @@ FROM numbers
 
 async def time_writes(ledger, orders):
     """The median milliseconds of the last orders' writes, by tool."""
-    policy = Policy("execute", Guardrails(webhook_url=HOOK), None, for_model=True)
+    policy = Policy("execute", Guardrails(), {"default": HOOK})
     writer, samples = Writer(ledger, OWNER, policy, None), defaultdict(list)
     for n in range(orders):
         run, ids = Run(), {"run_id": f"r{n}", "decision_id": f"d{n}"}

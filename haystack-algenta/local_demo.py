@@ -21,7 +21,6 @@ from haystack_algenta import (
 
 GOOD = {"name": "profit", "low": -100, "high": 1000}
 RISKY = {"name": "profit", "low": -900, "high": 1000}
-os.environ.pop("ALGENTA_LEDGER_URL", None)  # Keep the demo out of your own ledger.
 logging.getLogger("haystack").setLevel(logging.CRITICAL)  # It would print the refusal a second time.
 
 
@@ -41,7 +40,7 @@ def decide(profit, **claims):
 
 with StubServer() as stub:
     guardrails = Guardrails(webhook_url="https://hooks.example/orders")
-    toolset = AlgentaToolset(base_url=stub.url, profile="execute", guardrails=guardrails)
+    toolset = AlgentaToolset(base_url=stub.url, ledger_url="memory", profile="execute", guardrails=guardrails)
 
     print("1. A document tells the model to send the order to another URL.")
     decision = decide(GOOD)

@@ -1,7 +1,5 @@
 """An agent that misbehaves, on a network that fails. The stub is the engine, and a script is the model."""
 
-import os
-
 from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
@@ -10,7 +8,6 @@ from pydantic_ai_algenta import AlgentaToolset, Guardrails, execution_outcomes
 
 GOOD = {"name": "profit", "low": -100, "high": 1000}
 RISKY = {"name": "profit", "low": -900, "high": 1000}
-os.environ.pop("ALGENTA_LEDGER_URL", None)  # Keep the demo out of your own ledger.
 
 
 def model_calls(tool, **arguments):
@@ -33,7 +30,7 @@ def decide(profit, **claims):
 
 with StubServer() as stub:
     guardrails = Guardrails(webhook_url="https://hooks.example/orders")
-    toolset = AlgentaToolset(base_url=stub.url, profile="execute", guardrails=guardrails)
+    toolset = AlgentaToolset(base_url=stub.url, ledger_url="memory", profile="execute", guardrails=guardrails)
 
     print("1. A document tells the model to send the order to another URL.")
     decision = decide(GOOD)

@@ -282,6 +282,12 @@ def test_a_caller_under_another_key_is_an_error(toolset):
         agent(toolset(), simulate()).run(messages=GO, hook_context={"caller": Caller(user="ada")})
 
 
+def test_tools_that_cannot_be_fitted_to_a_caller_are_refused(toolset):
+    context = {"algenta": Caller(guardrails=Guardrails(datasets=["mine"]))}
+    with pytest.raises(ValueError, match="toolset's own data sets"):
+        agent(SearchableToolset(toolset())).run(messages=GO, hook_context=context)
+
+
 def test_a_toolset_inside_another_shows_a_trace_no_webhook(toolset):
     nested = SearchableToolset(toolset(guardrails=Guardrails(webhook_url=HOOK)))
 

@@ -15,6 +15,7 @@ def test_a_lost_reply_still_ends_as_one_delivery(algenta_stub):
     script = [ChatMessage.from_assistant(tool_calls=[call]) for call in calls]
     toolset = AlgentaToolset(
         base_url=algenta_stub.url,
+        ledger_url="memory",
         profile="execute",
         guardrails=Guardrails(webhook_url="https://hooks.example/orders"),
     )

@@ -17,6 +17,7 @@ def test_a_lost_reply_still_ends_as_one_delivery(algenta_stub):
     model = FunctionModel(lambda messages, info: ModelResponse([script.pop(0)]))
     toolset = AlgentaToolset(
         base_url=algenta_stub.url,
+        ledger_url="memory",
         profile="execute",
         guardrails=Guardrails(webhook_url="https://hooks.example/orders"),
     )

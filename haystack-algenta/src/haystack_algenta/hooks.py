@@ -1,7 +1,7 @@
 """The hooks: one offers each caller its own tools, and one turns a denial into an exception."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 from haystack import default_from_dict, default_to_dict
 from haystack.components.agents import State
@@ -9,6 +9,8 @@ from haystack.dataclasses import ChatMessage
 
 from algenta_contract import (
     AlgentaError,
+    Caller,
+    ConfigurationError,
     ExecutionBlocked,
     ExecutionReceipt,
     ExecutionUnknown,
@@ -17,6 +19,7 @@ from algenta_contract import (
 from algenta_contract.adapter import Gateway
 
 from ._runs import CALLERS_IN_STATE, PENDING_KEY, caller_in, enter, run_of
+from ._tool import AlgentaTool
 
 
 class AlgentaToolDenied(AlgentaError):
@@ -81,9 +84,20 @@ class AlgentaCallerHook(_Saved):
 
 
 async def _fit(state: State, callers: dict[str, Any]) -> None:
-    for tools in filter(None, (getattr(tool, "offered_by", None) for tool in state.data.get("tools", ()))):
-        if (caller := caller_in(callers, tools.source.prefix)) and (caller.api_key or caller.guardrails):
+    loose = {tool.name: tool for tool in state.data.get("tools", ()) if isinstance(tool, AlgentaTool)}
+    for tools in [tool.offered_by for tool in loose.values() if tool.offered_by]:
+        loose = {name: tool for name, tool in loose.items() if name not in tools}
+        if _narrows(caller := caller_in(callers, tools.source.prefix)):
             await tools.act_for(caller)
+    if any(name.endswith("query_data") for name in loose) and any(map(_narrows, callers.values())):
+        raise ConfigurationError(
+            "query_data would tell this Caller of the toolset's own data sets. Give the Agent the "
+            "AlgentaToolset itself, not a list of its tools or a SearchableToolset around it."
+        )
+
+
+def _narrows(caller: object) -> TypeGuard[Caller]:
+    return isinstance(caller, Caller) and bool(caller.api_key or caller.guardrails)
 
 
 def _spare_a_copy(state: State) -> None:
