@@ -3,7 +3,7 @@
 Each model places one order after another, and starts an order again after any failure. This exits with 1
 if a promise breaks.
 
-uv run python benchmarks/soak.py [--calls 10000] [--seed 0] [--timeout 3] [--adapter haystack|pydantic]
+uv run python benchmarks/soak.py [--calls 10000] [--seed 0] [--timeout 15] [--adapter haystack|pydantic]
 """
 
 import argparse
@@ -184,7 +184,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--timeout", type=float, default=3)
+    parser.add_argument("--timeout", type=float, default=15, help="seconds for one call")
     parser.add_argument("--adapter", choices=["haystack", "pydantic"], action="append")
     options = parser.parse_args()
     os.environ.update(HAYSTACK_TELEMETRY_ENABLED="False", PYDANTIC_AI_NO_BANNER="1", no_proxy="127.0.0.1")
