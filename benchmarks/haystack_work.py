@@ -9,6 +9,7 @@ from haystack.components.agents import Agent
 from haystack.components.generators.chat import MockChatGenerator
 from haystack.dataclasses import ChatMessage, ToolCall
 from haystack.tools import SearchableToolset, Tool, flatten_tools_or_toolsets
+from haystack_integrations.tools.mcp import MCPToolset, StreamableHttpServerInfo
 from measure import (
     HEADERS,
     URL,
@@ -23,8 +24,6 @@ from measure import (
 )
 
 if VARIANT != "floor":
-    from haystack_integrations.tools.mcp import MCPToolset, StreamableHttpServerInfo
-
     import haystack_algenta as adapter
 
 opened = []

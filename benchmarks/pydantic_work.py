@@ -27,7 +27,9 @@ from pydantic_ai import (
 )
 from pydantic_ai.models.function import FunctionModel
 
-if VARIANT != "floor":
+if VARIANT == "floor":
+    from pydantic_ai.mcp import MCPToolset  # noqa: F401  Any MCP toolset pays for this import.
+else:
     from pydantic_ai_algenta import AlgentaToolset
 
 runner = asyncio.Runner()

@@ -58,7 +58,11 @@ WIDE = [
         (
             "haystack",
             "Haystack",
-            {"open:1": "open and close `full`", "steps_async:40:500": "`run_async`, 40 steps of 500 rows"},
+            {
+                "open:1": "open and close `full`",
+                "steps:1000:5": "1,000 steps of 5 rows",
+                "steps_async:40:500": "`run_async`, 40 steps of 500 rows",
+            },
         ),
     ]
     for case, work in {
@@ -69,7 +73,7 @@ WIDE = [
             f"steps:1:{rows}": f"a run with a {size} reply"
             for rows, size in [(6, "1 KB"), (1500, "100 KB"), (15_000, "1 MB"), (150_000, "10 MB")]
         },
-        **{f"steps:{count}:5": f"{count:,} steps of 5 rows" for count in (10, 100, 1000)},
+        **{f"steps:{count}:5": f"{count:,} steps of 5 rows" for count in (10, 100)},
     }.items()
 ]
 

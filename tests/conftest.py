@@ -44,7 +44,7 @@ def vendor():
         yield get
 
 
-@pytest.fixture(params=["stub", "1.0.41", "1.0.17"])
+@pytest.fixture(params=["stub", "1.0.41", pytest.param("1.0.17", marks=pytest.mark.slow)])
 def server(request, vendor):
     url, port = (None, 0) if request.param == "stub" else vendor(request.param)
     with StubServer(api_key=KEY, port=port) as stub:
