@@ -1,6 +1,5 @@
 """A result as a model reads it. Values stay raw JSON, so what is cut is never built."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -154,13 +153,13 @@ class _Cutter:
                 rows = _leading(table["rows"], room - len(_dump({**table, "rows": []})))
                 if rows:
                     self.note(path, len(rows), len(items), "rows")
-                    return _json.dump({**table, "rows": rows})
+                    return _dump({**table, "rows": rows})
         rows = _leading(items, room - 2)
         if items and not rows and path.rpartition(".")[2] != "result":
             first = self.value(items[0], room - 2, f"{path}[0]")
             rows = [Raw(first)] if first else []
         self.note(path, len(rows), len(items), "rows")
-        return _json.dump(rows)
+        return _dump(rows)
 
     def text(self, text: str, room: int, path: str) -> str:
         if len(text) <= room and len(whole := _json.dump(text)) <= room:
@@ -176,11 +175,12 @@ class _Cutter:
             self.cuts.append((total - shown, f"{path[-40:]} has {shown} of {total} {unit}"))
 
 
-def _leading(items: Iterable[Any], room: int) -> list[Raw]:
-    """The first items that fit, with their commas."""
-    taken = []
-    for text in map(_dump, items):
-        if (room := room - len(text) - 1) < -1:
-            break
-        taken.append(Raw(text))
-    return taken
+def _leading(items: list[Any], room: int) -> list[Any]:
+    """The first items that fit, with their commas. They are measured many at a time."""
+    taken, step = 0, 1
+    while step and (more := items[taken : taken + step]):
+        if (size := len(_dump(more)) - 1) <= room + 1:
+            taken, room, step = taken + len(more), room - size, step * 2
+        else:
+            step = len(more) // 4 or int(len(more) > 1)
+    return items[:taken]
