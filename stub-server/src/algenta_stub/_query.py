@@ -79,8 +79,15 @@ def query(request: Json, datasets: Mapping[str, Table]) -> Json:
 
 def _source(request: Json, datasets: Mapping[str, Table]) -> tuple[str, Table]:
     source, *others = request.get("sources") or [{}]
-    if others or source.keys() & {"csv", "json_str", "url"}:
-        raise invalid("The stub reads one source: a data set by its id, or records. It fetches no URL.")
+    if others or source.keys() & {"csv", "url"}:
+        raise invalid(
+            "The stub reads one source: a data set by its id, records or json_str. It fetches no URL."
+        )
+    if "json_str" in source:
+        try:
+            source = {**source, "records": json.loads(source["json_str"])}
+        except (ValueError, RecursionError):
+            raise invalid("json_str is not JSON.") from None
     if "records" in source:
         return source.get("name", "records"), from_records(source["records"])
     names = [source[field] for field in ("dataset_id", "source_id", "table") if field in source]
