@@ -30,6 +30,11 @@ def fresh_process(monkeypatch):
         monkeypatch.setattr("algenta_contract.ledger._settling.PAUSES", (0, 0.01))
 
 
+def pytest_xdist_auto_num_workers(config):
+    """Single files and tests run in this process, where a debugger works."""
+    return 0 if all(".py" in name for name in config.args) else min(os.cpu_count() or 1, 4)
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
 
