@@ -178,7 +178,9 @@ def test_max_executions_counts_for_a_run_and_a_denial_does_not_count(guarded, st
 
 def test_max_executions_counts_for_a_request_across_its_runs(guarded, stub):
     driver = guarded(max_executions=1)
-    ends = [driver.run(*decide(), caller=Caller(request_id=request)).last.signal for request in (7, 7, 8)]
+    ends = [
+        driver.run(*decide(), caller=Caller(request_id=request)).last.signal for request in (7, 7, "\ud83d")
+    ]
 
     assert (ends, len(stub.engine.deliveries)) == (["ok", "error", "ok"], 2)
 
@@ -198,3 +200,11 @@ def test_a_caller_without_a_webhook_does_not_get_one_that_the_toolset_passed_ove
         guarded(webhook_url=f"{HOOK}/staging").run(*decide(), caller=Caller(guardrails=Guardrails()))
 
     assert stub.engine.deliveries == []
+
+
+@pytest.mark.parametrize(
+    "metadata", [{"a": float("nan")}, {"a": "\ud83d"}, {"a": object()}, [1]], ids=range(4)
+)
+def test_metadata_that_cannot_be_sent_is_refused_at_once(metadata):
+    with pytest.raises(ConfigurationError, match="JSON values"):
+        Caller(metadata=metadata)

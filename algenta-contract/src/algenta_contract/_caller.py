@@ -42,7 +42,9 @@ class Caller:
         self.api_key = None if api_key is _TOOLSETS_KEY else _key(api_key)
         self.guardrails = guardrails
         try:
-            text = json.dumps({**(metadata or {})}, allow_nan=False, default=to_jsonable_python)
+            text = json.dumps(
+                {**(metadata or {})}, allow_nan=False, ensure_ascii=False, default=to_jsonable_python
+            ).encode()
         except (TypeError, ValueError) as error:
             raise ConfigurationError(f"A Caller's metadata must be a dict of JSON values: {error}.") from None
         self.metadata: dict[str, Any] = json.loads(text)

@@ -59,7 +59,11 @@ def from_plain(data: Any, kind: Any) -> Any:
 
 def digest(*parts: Any) -> str:
     """A short name for some values, from which they cannot be read."""
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
+    try:
+        text = msgspec.json.encode(parts, order="sorted")
+    except UnicodeEncodeError:  # Half of a surrogate pair, in a user's name or an id.
+        text = ascii(parts).encode()
+    return hashlib.sha256(text).hexdigest()[:32]
 
 
 def compact(text: str) -> str:

@@ -8,7 +8,6 @@ import sys
 import time
 import uuid
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -75,13 +74,6 @@ def first_tried(mark: dict[str, Any]) -> float | None:
     except KeyError:
         return float(mark["time"])
     return None
-
-
-def unrestricted() -> AbstractContextManager[None]:
-    """Lets workflow code make a random id, which Temporal's sandbox forbids. The id must go unused."""
-    return (
-        sys.modules["temporalio.workflow"].unsafe.sandbox_unrestricted() if _in_temporal() else nullcontext()
-    )
 
 
 def _in_temporal() -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pydantic_ai import ModelMessage, ModelRequest, RetryPromptPart, ToolCallPart, ToolReturnPart
 
 from algenta_contract import ExecutionBlocked, ExecutionOutcome, ExecutionReceipt, ExecutionUnknown
-from algenta_contract.adapter import Request, read_outcome
+from algenta_contract.adapter import Request, Run, read_outcome
 
 EXECUTE = "execute_decision"
 _SIGNALLED_AS = {"success": ExecutionReceipt, "denied": ExecutionBlocked, "failed": ExecutionUnknown}
@@ -36,19 +36,19 @@ def execution_outcomes(messages: Iterable[ModelMessage]) -> list[ExecutionOutcom
     return outcomes
 
 
-def answers_in(messages: Sequence[ModelMessage], run_id: str | None) -> Iterator[tuple[Request, str | None]]:
-    """Each approval by name and each rejection in this run's latest results, with a rejection's reason."""
-    for part in messages[-1].parts if messages[-1].run_id == run_id else ():
-        if isinstance(part, ToolReturnPart):  # Under any name: the ledger knows which calls were its own.
-            rejected = part.outcome == "denied" and read_outcome(part.content) is None
-            if rejected or part.answered_by:
-                calls = (
-                    p for message in reversed(messages) for p in message.parts if isinstance(p, ToolCallPart)
-                )
-                arguments = next((c.args_as_dict() for c in calls if c.tool_call_id == part.tool_call_id), {})
-                request = Request(EXECUTE, arguments, part.tool_call_id)
+def answers_in(messages: Sequence[ModelMessage], run: Run) -> Iterator[tuple[Request, str | None]]:
+    """Each approval by name and each rejection in the latest results, with a rejection's reason."""
+    for part in (part for part in messages[-1].parts if isinstance(part, ToolReturnPart)):
+        rejected = part.outcome == "denied" and read_outcome(part.content) is None
+        if rejected or part.answered_by:
+            calls = (
+                p for message in reversed(messages) for p in message.parts if isinstance(p, ToolCallPart)
+            )
+            arguments = next((c.args_as_dict() for c in calls if c.tool_call_id == part.tool_call_id), {})
+            if "decision_id" in arguments:  # Under any name: the ledger knows which calls were its own.
+                answer = {"approved": not rejected, "approved_by": part.answered_by}
                 yield (
-                    request.changed(approved=not rejected, approved_by=part.answered_by),
+                    Request(EXECUTE, arguments, part.tool_call_id, run=run).changed(**answer),
                     str(part.content) * rejected,
                 )
 

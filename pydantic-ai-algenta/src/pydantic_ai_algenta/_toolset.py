@@ -223,13 +223,11 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
 
     async def _record_answers(self, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> None:
         """The framework tells a toolset of no rejection and no approver, but in the step's results."""
-        if not ctx.messages or ctx.messages[-1] is self._answered:
+        last = ctx.messages[-1] if ctx.messages else None
+        if last is None or last is self._answered or last.run_id != ctx.run_id:
             return
-        self._answered = ctx.messages[-1]
-        with _durable.unrestricted():
-            answers = list(answers_in(ctx.messages, ctx.run_id))
-        for request, reason in answers:
-            request = request.changed(run=_run_of(ctx))
+        self._answered = last
+        for request, reason in answers_in(ctx.messages, _run_of(ctx)):
             await self._unit(request, ctx, tool, request=request.to_plain(), reason=reason)
 
     @property
