@@ -258,4 +258,6 @@ def test_a_jobs_status_stays_one_value_of_the_query(connect, server):
 def test_a_model_can_query_rows_that_it_gives_as_json(connect):
     source = {"name": "t", "json_str": json.dumps([{"amount": 2}, {"amount": 3}])}
 
-    assert connect().run(call("query_data", sources=[source], metric="amount")).last.json["result"] == 5
+    assert connect().run(call("query_data", sources=[source], metric="amount")).last.json["result"] == [
+        {"value": 5}
+    ]
