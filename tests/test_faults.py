@@ -205,14 +205,14 @@ def test_a_cut_event_stream_is_not_sent_again(adapter):
 
 
 @pytest.mark.parametrize(
-    ("status", "cure"),
+    ("status", "advice"),
     [(403, "rights"), (404, "ALGENTA_BASE_URL"), (421, "ALGENTA_MCP_ALLOWED_HOSTS"), (429, "asks for 30 s")],
 )
-def test_a_refusing_status_says_what_where_and_what_to_do(on_stub, stub, status, cure):
+def test_a_refusing_status_says_what_where_and_what_to_do(on_stub, stub, status, advice):
     stub.faults.answer("execute_decision", status=status, headers={"retry-after": "30"})
     run = on_stub().run(execute_id(logged(stub)), READ)
 
-    for words in (str(status), stub.url, cure):
+    for words in (str(status), stub.url, advice):
         assert words in run.results[0].text
     assert (run.signals, run.outcomes, sent(stub, "execute_decision")) == (["error", "ok"], [], 1)
 
