@@ -36,7 +36,7 @@ class Gateway:
         self.settings, self.caller = settings, NOBODY
         sender = sender or HttpSender(settings.endpoint())
         self.ledger, self.address = Ledger(settings.ledger_url, sender.scope), sender.address
-        self.path = self._joined(self._policy(settings.guardrails), sender)
+        self.path = Path(self._policy(settings.guardrails), sender, self.ledger)
 
     def acting_for(self, caller: Caller | None, **credentials: Any) -> Self:
         """This gateway with one run's guardrails, key and other credentials."""
@@ -51,19 +51,16 @@ class Gateway:
                 raise ConfigurationError("A wrapped toolset has its own key, so a Caller cannot give one.")
             endpoint = replace(self.settings, **credentials).endpoint()
             sender = HttpSender(endpoint, by_login=not credentials.get("api_key"))
-        if credentials or caller.guardrails:
-            own.path = self._joined(
-                self._policy(caller.guardrails, self.settings.guardrails)
-                if caller.guardrails
-                else self.path.policy,
-                sender,
-            )
+        if caller.guardrails:
+            own.path = Path(self._policy(caller.guardrails, self.settings.guardrails), sender, self.ledger)
+        elif credentials:
+            own.path = Path(self.path.policy, sender, self.ledger)
         return own
 
     def through(self, sender: Sender) -> Self:
         """This gateway with a sender that is bound to one call."""
         own = copy.copy(self)
-        own.path = self._joined(self.path.policy, sender)
+        own.path = Path(self.path.policy, sender, self.ledger)
         return own
 
     def tools(self, *, refresh: bool = False) -> Mapping[str, Tool]:
@@ -137,6 +134,3 @@ class Gateway:
         return Policy(
             settings.profile, guardrails, webhooks, settings.tool_names, for_model=settings.for_model
         )
-
-    def _joined(self, policy: Policy, sender: Sender) -> Path:
-        return Path(policy, sender, self.ledger, for_model=self.settings.for_model)

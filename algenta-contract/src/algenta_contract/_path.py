@@ -32,11 +32,11 @@ _carried: set[asyncio.Future[Outcome]] = set()
 class Path:
     """One policy joined to one sender and a ledger. Its coroutines run on the sender's loop."""
 
-    def __init__(self, policy: Policy, sender: Sender, ledger: Ledger, *, for_model: bool) -> None:
-        self.policy, self.sender, self._for_model = policy, sender, for_model
+    def __init__(self, policy: Policy, sender: Sender, ledger: Ledger) -> None:
+        self.policy, self.sender = policy, sender
         self._answers = Answers(sender.address, Redactor(sender.secrets, policy.webhooks.values()))
         self.writer = Writer(ledger, sender.scope, policy, self.read)
-        self._hinted = for_model and policy.allows(QUERY_DATA)
+        self._hinted = policy.for_model and policy.allows(QUERY_DATA)
 
     def cached_offer(self) -> Mapping[str, Tool] | None:
         """The model's tools, if they need no request. Safe from any thread."""
@@ -135,9 +135,9 @@ class Path:
             case Executed():
                 url = REDACTED if self.policy.webhooks else request.arguments.get("webhook_url")
                 return replace(outcome, value=outcome.value | {"webhook_url": url})
-            case Data() if request.tool == GET_CONTRACT and self._for_model:
+            case Data() if request.tool == GET_CONTRACT and self.policy.for_model:
                 return Data(with_datasets(outcome.text, await self._datasets()))
-            case Data() if request.tool == "get_decision" and self._for_model:
+            case Data() if request.tool == "get_decision" and self.policy.for_model:
                 if isinstance(found := outcome.value, dict) and found.get("execution_webhook_url"):
                     return Data(_json.dump(found | {"execution_webhook_url": REDACTED}))
         return outcome

@@ -2,7 +2,7 @@
 
 from ._evidence import has_gated_numbers
 from ._policy import Policy
-from ._rule import Facts, Verdict
+from ._rule import Facts
 from ._webhook import NO_WEBHOOK
 
-__all__ = ["NO_WEBHOOK", "Facts", "Policy", "Verdict", "has_gated_numbers"]
+__all__ = ["NO_WEBHOOK", "Facts", "Policy", "has_gated_numbers"]

@@ -47,7 +47,7 @@ class Policy:
         for_model: bool = True,
     ) -> None:
         self.profile, self.guardrails, self._only = profile, guardrails, only
-        self.webhooks = webhooks
+        self.webhooks, self.for_model = webhooks, for_model
         if guardrails.require_approval and not for_model:
             raise ConfigurationError(
                 "require_approval is for a model's calls. A component cannot wait for it."

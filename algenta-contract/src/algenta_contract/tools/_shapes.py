@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import core_schema as core
 from pydantic_core import from_json
 
-from .._profiles import NEVER_MODEL_FACING_FIELDS
+from .._profiles import NEVER_MODEL_FACING_FIELDS, NUMBERS
 
 Json = dict[str, Any]
 Step = Callable[[Any], Any]
@@ -17,7 +17,7 @@ Step = Callable[[Any], Any]
 # A rule may hide these from the model, so no message suggests them.
 _UNNAMED = NEVER_MODEL_FACING_FIELDS | {
     *("url", "webhook_url", "metadata", "timeout_seconds", "request_hash", "result_hash"),
-    *("expected_value", "confidence", "risk_p5", "risk_p95", "risk_pol"),
+    *NUMBERS,
 }
 
 

@@ -43,7 +43,6 @@ class ServerFacts(NamedTuple):
     """What a server says of itself."""
 
     info: types.Implementation | None
-    capabilities: types.ServerCapabilities | None
     instructions: str | None
 
 
@@ -83,9 +82,7 @@ class Connection:
         """What the server said of itself in the handshake."""
 
         async def send(session: Session) -> ServerFacts:
-            return ServerFacts(
-                session.sdk.server_info, session.sdk.server_capabilities, session.sdk.instructions
-            )
+            return ServerFacts(session.sdk.server_info, session.sdk.instructions)
 
         return await self._request(send, repeatable=True, timeout=self._endpoint.connect_timeout)
 
