@@ -26,8 +26,8 @@ def fresh_process(monkeypatch):
     """The vendor's server has one address for all tests, and few tests can wait 15 s for a lookup."""
     if "algenta_contract.adapter" in sys.modules:
         sys.modules["algenta_contract.ledger._ledger"]._opened.cache_clear()
-        monkeypatch.setattr("algenta_contract._catalog._known", {})
-        monkeypatch.setattr("algenta_contract.ledger._settling.PAUSES", (0, 0.01))
+        monkeypatch.setattr("algenta_contract.tools._dataset_cache._known", {})
+        monkeypatch.setattr("algenta_contract.engine._lookup.PAUSES", (0, 0.01))
 
 
 def pytest_xdist_auto_num_workers(config):

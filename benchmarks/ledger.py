@@ -20,10 +20,10 @@ import sqlalchemy as sql
 from msgspec.structs import replace
 
 from algenta_contract import Guardrails, Ledger
-from algenta_contract._calls import Data, Executed, Request, Run
 from algenta_contract.ledger import Writer
 from algenta_contract.ledger._memory import MAX_ENTRIES
 from algenta_contract.rules import Policy
+from algenta_contract.types._calls import Data, Executed, Request, Run
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 

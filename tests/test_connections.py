@@ -7,8 +7,8 @@ import threading
 import httpx2
 import pytest
 
-from algenta_contract._errors import ConfigurationError, Fault
-from algenta_contract.transport import close_idle_connections, run
+from algenta_contract.engine import close_idle_connections, run
+from algenta_contract.types._errors import ConfigurationError, Fault
 from algenta_stub._port import reserved_port
 from support.wire import DONE, NEW, Client, wire_server
 
@@ -26,7 +26,7 @@ def wire():
 def hurried(monkeypatch):
     """Gives execute_decision little time, while all else has enough on a busy machine."""
     monkeypatch.setattr(
-        "algenta_contract.transport._connection.call_timeout",
+        "algenta_contract.engine._connection.call_timeout",
         lambda endpoint, name, arguments: 0.3 if name == "execute_decision" else 60,
     )
 

@@ -108,7 +108,7 @@ def python(fork, algenta_stub, tmp_path, monkeypatch):
 def leave_an_unknown(python, stub, folder):
     """Put an execution into the example's ledger whose reply was lost, and which could not be looked up."""
     quick = Path("quick.py")
-    look_once = "from algenta_contract.ledger import _settling; _settling.PAUSES = (0,)\n"
+    look_once = "from algenta_contract.engine import _lookup; _lookup.PAUSES = (0,)\n"
     quick.write_text(look_once + (folder / "ledger.py").read_text())
     stub.faults.lose_reply("execute_decision")
     hide_records(stub)

@@ -10,7 +10,7 @@ import pytest
 
 from algenta_contract import TOOL_PROFILES, ExecutionReceipt, ExecutionUnknown
 from algenta_contract.adapter import Gateway, Settings
-from algenta_contract.transport import connection_to, resolve_endpoint
+from algenta_contract.engine import connection_to, resolve_endpoint
 from algenta_stub import StubServer
 from support.script import KEY, LOOSE, call, execute_id, hide_records, log, logged, simulate, text_result
 
@@ -327,7 +327,7 @@ def test_the_cache_forgets_the_caller_that_it_saw_longest_ago(algenta_stub):
 @pytest.fixture
 def patient(monkeypatch):
     """On a busy machine, a new list can take longer than a run waits before it uses the old one."""
-    monkeypatch.setattr("algenta_contract.transport._connection._STALE_WAIT_SECONDS", 60)
+    monkeypatch.setattr("algenta_contract.engine._connection._STALE_WAIT_SECONDS", 60)
 
 
 def test_the_list_is_dropped_when_a_tool_turns_out_unknown(on_stub, stub, patient):
@@ -355,7 +355,7 @@ def test_the_list_is_dropped_when_the_engine_announces_a_change(on_stub, stub, p
 
 
 def test_the_list_expires_but_outlasts_an_outage(on_stub, stub, patient, monkeypatch):
-    monkeypatch.setattr("algenta_contract.transport._connection.TOOL_LIST_SECONDS", 0)
+    monkeypatch.setattr("algenta_contract.engine._connection.TOOL_LIST_SECONDS", 0)
     driver = on_stub()
     driver.run()
     del stub.listing.tools["simulate"]
@@ -366,7 +366,7 @@ def test_the_list_expires_but_outlasts_an_outage(on_stub, stub, patient, monkeyp
 
 
 def test_a_listing_that_hangs_holds_up_no_run_that_has_an_old_list(on_stub, stub, monkeypatch):
-    monkeypatch.setattr("algenta_contract.transport._connection.TOOL_LIST_SECONDS", 0)
+    monkeypatch.setattr("algenta_contract.engine._connection.TOOL_LIST_SECONDS", 0)
     driver = on_stub()
     driver.run()
     stub.faults.delay_reply("tools/list", seconds=600, times=math.inf)

@@ -180,7 +180,7 @@ def test_a_lost_decision_is_settled_even_after_it_has_been_executed(url, stub):
 
 
 def test_a_lookup_that_stalls_does_not_keep_an_execution_unknown(stub, monkeypatch):
-    monkeypatch.setattr("algenta_contract.ledger._settling._STALLED_AFTER", 0.01)
+    monkeypatch.setattr("algenta_contract.engine._lookup._STALLED_AFTER", 0.01)
     gateway = gateway_to(stub.url, None)
     decision = gateway.call(logging_of(gateway.call(simulation()).entry.run_id))
     stub.faults.lose_reply("execute_decision")

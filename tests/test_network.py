@@ -10,8 +10,8 @@ import httpx2
 import pytest
 import trustme
 
-from algenta_contract._errors import ConfigurationError, Fault
-from algenta_contract.transport._proxies import proxy_for
+from algenta_contract.engine._proxies import proxy_for
+from algenta_contract.types._errors import ConfigurationError, Fault
 from algenta_stub import StubServer
 from algenta_stub._port import reserved_port
 from support.script import KEY, call, simulate, text_result

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from algenta_contract import Caller, Guardrails
-from algenta_contract.ops import main
+from algenta_contract.ops._cli import main
 from algenta_stub import StubServer
 from support.haystack_driver import Driver
 from support.script import HOOK, KEY, RISKY, call, decide, execute, hide_records, latest, simulate

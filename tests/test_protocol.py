@@ -6,10 +6,10 @@ import threading
 
 import pytest
 
-from algenta_contract._errors import Fault, KeyRefused
-from algenta_contract.transport import call_timeout, resolve_endpoint, run
-from algenta_contract.transport._connection import Connection
-from algenta_contract.transport._dispatcher import HttpDispatcher
+from algenta_contract.engine import call_timeout, resolve_endpoint, run
+from algenta_contract.engine._connection import Connection
+from algenta_contract.engine._dispatcher import HttpDispatcher
+from algenta_contract.types._errors import Fault, KeyRefused
 from support.script import KEY
 from support.wire import DONE, NEW, OLD, Client, tool, wire_server
 
@@ -126,8 +126,8 @@ def test_a_servers_request_is_answered_even_when_every_connection_is_taken(wire,
 
 
 def test_a_ping_on_the_sessions_own_stream_is_answered_and_the_stream_closes_when_idle(wire, monkeypatch):
-    monkeypatch.setattr("algenta_contract.transport._listener._OPENING_SECONDS", 60)
-    monkeypatch.setattr("algenta_contract.transport._listener.IDLE_SECONDS", 0)
+    monkeypatch.setattr("algenta_contract.engine._listener._OPENING_SECONDS", 60)
+    monkeypatch.setattr("algenta_contract.engine._listener.IDLE_SECONDS", 0)
     streams, answered, closed = queue.Queue(), threading.Event(), threading.Event()
 
     def listen(request):
@@ -151,7 +151,7 @@ def test_a_ping_on_the_sessions_own_stream_is_answered_and_the_stream_closes_whe
 
 @pytest.mark.parametrize("answer", ["405", "silence", "stream"])
 def test_a_warm_call_does_not_ask_for_the_sessions_stream_again(wire, monkeypatch, answer):
-    monkeypatch.setattr("algenta_contract.transport._listener._OPENING_SECONDS", 0.2)
+    monkeypatch.setattr("algenta_contract.engine._listener._OPENING_SECONDS", 0.2)
     replies = {"silence": [lambda r: None], "stream": [lambda r: (r.stream(), r.rfile.read(1))], "405": []}
     wire.on["listen"], client = replies[answer], Client(wire.url)
 

@@ -4,11 +4,11 @@ import random
 import pytest
 
 from algenta_contract import AlgentaError, ExecutionReceipt
-from algenta_contract._answers import Answers
-from algenta_contract._json import compact
-from algenta_contract._secrets import Redactor
-from algenta_contract._transcript import write_outcome
 from algenta_contract.adapter import Request, read_outcome
+from algenta_contract.engine._answers import Answers
+from algenta_contract.types._json import compact
+from algenta_contract.types._secrets import Redactor
+from algenta_contract.types._transcript import write_outcome
 from support.script import text_result
 
 RECEIPT = {"decision_id": "d", "webhook_url": "https://x.example", "execution_status": "delivered"}
@@ -196,7 +196,7 @@ def test_a_reply_reads_the_same_whether_or_not_it_is_skimmed(monkeypatch):
         for name in {tool, "query_data"}:
             skimmed = read(envelope, name)
             with monkeypatch.context() as patch:
-                patch.setattr("algenta_contract._answers.is_plain_data", lambda text: False)
+                patch.setattr("algenta_contract.engine._answers.is_plain_data", lambda text: False)
                 assert read(envelope, name) == skimmed, payload
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from algenta_contract import Caller, Guardrails, Ledger, _json
-from algenta_contract._senders import HttpSender
+from algenta_contract import Caller, Guardrails, Ledger
 from algenta_contract.adapter import Gateway, Request, Run, Settings
+from algenta_contract.engine._senders import HttpSender
+from algenta_contract.types import _json
 
 DUMP = Path(__file__).with_name("saved") / "ledger-1.sql"
 KEY, HOOK = "de_test_saved_ledger", "https://hooks.example/orders"

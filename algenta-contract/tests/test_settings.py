@@ -9,8 +9,8 @@ from mcp.types import Tool
 
 from algenta_contract import AlgentaError, ConfigurationError, Guardrails
 from algenta_contract.adapter import Request
+from algenta_contract.engine import resolve_endpoint
 from algenta_contract.rules import Policy
-from algenta_contract.transport import resolve_endpoint
 
 
 @pytest.mark.parametrize(

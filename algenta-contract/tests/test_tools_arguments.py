@@ -7,8 +7,8 @@ import random
 import pytest
 from mcp.types import Tool
 
-from algenta_contract._errors import CallRefused
 from algenta_contract.tools import is_complaint, read_arguments
+from algenta_contract.types._errors import CallRefused
 
 RANGE = {"low": 80, "high": 120}
 REVENUE = {"name": "revenue", **RANGE}

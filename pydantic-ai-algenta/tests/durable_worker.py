@@ -245,10 +245,10 @@ def keep(record):
 
 
 if __name__ == "__main__":
-    from algenta_contract.ledger import _settling
+    from algenta_contract.engine import _lookup
 
     # The engine has this machine's clock. So a pause of seconds between workers stands for one of minutes.
-    _settling._CLOCKS_DIFFER_BY = timedelta(0)
+    _lookup._CLOCKS_DIFFER_BY = timedelta(0)
     audit = defaultdict(list)
     logging.getLogger("algenta.audit").setLevel(logging.INFO)
     logging.getLogger("algenta.audit").addFilter(keep)

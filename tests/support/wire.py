@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 
-from algenta_contract.transport import connection_to, resolve_endpoint, run
+from algenta_contract.engine import connection_to, resolve_endpoint, run
 from support.script import text_result
 from support.servers import serving
 

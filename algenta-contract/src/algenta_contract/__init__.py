@@ -1,13 +1,20 @@
 """The rules that every Algenta adapter shares. Adapters build on `algenta_contract.adapter`."""
 
-from ._caller import Caller
-from ._check import CheckReport
-from ._entry import LedgerEntry
-from ._errors import AlgentaError, ConfigurationError, LedgerError
-from ._guardrails import Guardrails
-from ._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionOutcome, ExecutionReceipt, ExecutionUnknown
-from ._pending import PendingExecution
-from ._profiles import (
+from .config._caller import Caller
+from .config._guardrails import Guardrails
+from .ledger import Ledger
+from .ops._check import CheckReport
+from .types._entry import LedgerEntry
+from .types._errors import AlgentaError, ConfigurationError, LedgerError
+from .types._outcomes import (
+    EXECUTION_GATES,
+    ExecutionBlocked,
+    ExecutionOutcome,
+    ExecutionReceipt,
+    ExecutionUnknown,
+)
+from .types._pending import PendingExecution
+from .types._profiles import (
     DEFAULT_PROFILE,
     GATE_BYPASS_TOOLS,
     NEVER_MODEL_FACING_FIELDS,
@@ -15,7 +22,6 @@ from ._profiles import (
     TOOL_PROFILES,
     ToolProfile,
 )
-from .ledger import Ledger
 
 __version__ = "0.3.0"
 

@@ -7,19 +7,19 @@ from typing import Any, Self
 
 from mcp.types import Tool
 
-from ._caller import NOBODY, Caller
-from ._calls import Outcome, Request
-from ._check import CheckReport, check, report_of
-from ._entry import LedgerEntry
-from ._errors import ConfigurationError
-from ._guardrails import Guardrails
-from ._path import Path
-from ._senders import HttpSender, Sender
-from ._settings import Settings
+from ._pipeline import Path
+from .config._caller import NOBODY, Caller
+from .config._guardrails import Guardrails
+from .config._settings import Settings
+from .engine import ServerFacts, close_idle_connections, connection_to, interrupt_with_this_thread, run
+from .engine._senders import HttpSender, Sender
 from .ledger import Ledger
+from .ops._check import CheckReport, check, report_of
 from .rules import Policy
 from .tools import render
-from .transport import ServerFacts, close_idle_connections, connection_to, interrupt_with_this_thread, run
+from .types._calls import Outcome, Request
+from .types._entry import LedgerEntry
+from .types._errors import ConfigurationError
 
 
 class Gateway:

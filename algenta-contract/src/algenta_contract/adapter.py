@@ -1,11 +1,11 @@
 """What an adapter needs beyond the public names. Applications do not import this."""
 
-from ._calls import Blocked, Data, Executed, Outcome, Pending, Refused, Request, Run
 from ._gateway import Gateway
-from ._profiles import is_read
-from ._senders import Sender
-from ._settings import Settings
-from ._transcript import read_outcome
+from .config._settings import Settings
+from .engine._senders import Sender
+from .types._calls import Blocked, Data, Executed, Outcome, Pending, Refused, Request, Run
+from .types._profiles import is_read
+from .types._transcript import read_outcome
 
 __all__ = [
     "Blocked",

@@ -7,14 +7,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from .. import _json
-from .._calls import Blocked, Data, Executed, Failed, Outcome, Pending, Refused, Request, Unknown
-from .._entry import LedgerEntry
-from .._outcomes import ExecutionReceipt
-from .._profiles import EXECUTE_DECISION, LOG_DECISION, NUMBERS, PROFILE_WRITES, SIMULATE
-from .._secrets import REDACTED, Redactor
-from .._tracing import trace_id
 from ..rules import Facts
+from ..telemetry._tracing import trace_id
+from ..types import _json
+from ..types._calls import Blocked, Data, Executed, Failed, Outcome, Pending, Refused, Request, Unknown
+from ..types._entry import LedgerEntry
+from ..types._outcomes import ExecutionReceipt
+from ..types._profiles import EXECUTE_DECISION, LOG_DECISION, NUMBERS, PROFILE_WRITES, SIMULATE
+from ..types._secrets import REDACTED, Redactor
 
 CALL, FLIGHT = "call:", "flight:"
 """The claims of one call of a framework, and of a decision while it is being executed."""

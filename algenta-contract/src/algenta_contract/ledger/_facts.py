@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from .._calls import Data, Failed, Request
-from .._entry import LedgerEntry
-from .._errors import ConfigurationError
-from .._profiles import EXECUTE_DECISION, LOG_DECISION, SIMULATE
+from ..engine._lookup import Read
 from ..rules import Facts, has_gated_numbers
+from ..types._calls import Data, Failed, Request
+from ..types._entry import LedgerEntry
+from ..types._errors import ConfigurationError
+from ..types._profiles import EXECUTE_DECISION, LOG_DECISION, SIMULATE
 from ._entries import entry_of_record
 from ._ledger import Ledger
-from ._settling import Read
 from ._store import Where
 
 

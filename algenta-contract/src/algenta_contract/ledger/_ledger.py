@@ -11,9 +11,9 @@ from typing import Any, Final, TypeVar
 
 import cachetools
 
-from .._entry import LedgerEntry
-from .._errors import ConfigurationError, LedgerError
-from ..transport import run, run_async
+from ..engine import run, run_async
+from ..types._entry import LedgerEntry
+from ..types._errors import ConfigurationError, LedgerError
 from ._memory import MemoryStore
 from ._store import INDEXED, THREADS, Store, Where
 

@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
 
-from .._entry import LedgerEntry
+from ..types._entry import LedgerEntry
 from ._store import INDEXED, Where, most_selective
 
 MAX_ENTRIES = 10_000

@@ -10,10 +10,10 @@ from pathlib import Path
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError, SQLAlchemyError
 
-from .. import _json
-from .._entry import LedgerEntry
-from .._errors import ConfigurationError, LedgerError
-from .._secrets import Redactor
+from ..types import _json
+from ..types._entry import LedgerEntry
+from ..types._errors import ConfigurationError, LedgerError
+from ..types._secrets import Redactor
 from ._store import INDEXED, THREADS, Where, most_selective
 
 VERSION = 1

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
-from .._entry import LedgerEntry
+from ..types._entry import LedgerEntry
 
 INDEXED = ("decision_id", "run_id", "request_id", "agent_run", "call_id", "user", "outcome")
 """The fields by which entries are looked up, the most selective first."""

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from .. import _json
-from .._calls import Failed, Outcome, Pending, Refused, Request, Send, Unknown
-from .._entry import LedgerEntry
-from .._errors import LedgerError
-from .._profiles import EXECUTE_DECISION, LOG_DECISION
+from ..engine._lookup import Lookup, Read, settled
 from ..rules import Facts, Policy
+from ..types import _json
+from ..types._calls import Failed, Outcome, Pending, Refused, Request, Send, Unknown
+from ..types._entry import LedgerEntry
+from ..types._errors import LedgerError
+from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
 from ._entries import CALL, FLIGHT, closed, opened, recalled
 from ._facts import gather
 from ._ledger import Ledger
-from ._settling import Lookup, Read, settled
 
 _logger = logging.getLogger("algenta.ledger")
 _UNSENT = ("pending", "refused", "error")

@@ -1,5 +1,1 @@
-"""The `algenta-ops` command. No other module imports this package."""
-
-from ._cli import main
-
-__all__ = ["main"]
+"""`check`, and the `algenta-ops` command."""

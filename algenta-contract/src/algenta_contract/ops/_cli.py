@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from .._errors import AlgentaError
-from .._pending import printable
-from .._profiles import DEFAULT_PROFILE, TOOL_PROFILES
 from ..ledger import OUTCOMES
+from ..types._errors import AlgentaError
+from ..types._pending import printable
+from ..types._profiles import DEFAULT_PROFILE, TOOL_PROFILES
 from . import _commands
 
 _EPILOG = """\

@@ -4,13 +4,13 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._entry import LedgerEntry
-from .._errors import AlgentaError, ConfigurationError, LedgerError
 from .._gateway import Gateway
-from .._guardrails import Guardrails
-from .._profiles import SIMULATE, ToolProfile
-from .._settings import Settings
+from ..config._guardrails import Guardrails
+from ..config._settings import Settings
 from ..ledger import LEDGER_VARIABLE, Ledger
+from ..types._entry import LedgerEntry
+from ..types._errors import AlgentaError, ConfigurationError, LedgerError
+from ..types._profiles import SIMULATE, ToolProfile
 from ._text import story, table
 
 MOST_ENTRIES = 1_000_000

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from .._entry import LedgerEntry
-from .._pending import numbers_text, printable
-from .._profiles import LOG_DECISION, SIMULATE
+from ..types._entry import LedgerEntry
+from ..types._pending import numbers_text, printable
+from ..types._profiles import LOG_DECISION, SIMULATE
 
 _HEADINGS = ("TIME (UTC)", "TOOL", "OUTCOME", "ID", "USER", "REQUEST", "DETAIL")
 _LONGEST_DETAIL = 60

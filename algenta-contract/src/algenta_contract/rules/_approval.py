@@ -3,10 +3,10 @@
 import uuid
 from collections.abc import Callable
 
-from .. import _json
-from .._calls import Pending, Refused, Request
-from .._pending import PendingExecution
-from .._profiles import EXECUTE_DECISION, SIMULATE
+from ..types import _json
+from ..types._calls import Pending, Refused, Request
+from ..types._pending import PendingExecution
+from ..types._profiles import EXECUTE_DECISION, SIMULATE
 from ._rule import Facts, Rule, Verdict
 
 _CHANGED = (

@@ -5,8 +5,8 @@ from typing import Any
 
 from mcp.types import Tool
 
-from .._calls import Refused, Request
-from .._profiles import PROFILE_TOOLS, QUERY_DATA
+from ..types._calls import Refused, Request
+from ..types._profiles import PROFILE_TOOLS, QUERY_DATA
 from ._rule import Facts, Rule, Verdict
 
 _QUERY_BATCH = "query_batch"

@@ -2,10 +2,10 @@
 
 from mcp.types import Tool
 
-from .. import _json
-from .._calls import Refused, Request
-from .._entry import LedgerEntry
-from .._profiles import EXECUTE_DECISION, LOG_DECISION, NUMBERS
+from ..types import _json
+from ..types._calls import Refused, Request
+from ..types._entry import LedgerEntry
+from ..types._profiles import EXECUTE_DECISION, LOG_DECISION, NUMBERS
 from ._rule import Facts, Rule, Verdict, reshaped
 
 _SIMULATE_FIRST = "Call simulate for this action, then pass the run_id it returns."

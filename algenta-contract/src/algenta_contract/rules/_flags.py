@@ -4,8 +4,8 @@ import re
 
 from mcp.types import Tool
 
-from .._outcomes import without_flags
-from .._profiles import NEVER_MODEL_FACING_FIELDS
+from ..types._outcomes import without_flags
+from ..types._profiles import NEVER_MODEL_FACING_FIELDS
 from ._rule import Rule, reshaped
 
 _FLAGS = {flag.replace("_", ""): flag for flag in NEVER_MODEL_FACING_FIELDS}

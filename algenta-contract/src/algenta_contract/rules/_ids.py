@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from mcp.types import Tool
 
-from .._errors import CallRefused
+from ..types._errors import CallRefused
 
 _ROUTE_IDS = frozenset(
     f"{noun}_id"

@@ -1,8 +1,8 @@
 """A run, or a request across its runs, executes only so often."""
 
-from .. import _json
-from .._calls import Refused, Request
-from .._profiles import EXECUTE_DECISION
+from ..types import _json
+from ..types._calls import Refused, Request
+from ..types._profiles import EXECUTE_DECISION
 from ._rule import Facts, Rule, Verdict
 
 

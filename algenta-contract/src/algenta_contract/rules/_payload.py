@@ -5,10 +5,10 @@ from typing import Any
 
 from mcp.types import Tool
 
-from .. import _json
-from .._calls import Refused, Request
-from .._errors import ConfigurationError
-from .._profiles import EXECUTE_DECISION, LOG_DECISION
+from ..types import _json
+from ..types._calls import Refused, Request
+from ..types._errors import ConfigurationError
+from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
 from ._rule import Facts, Rule, Verdict, reshaped
 
 _UNSUPPORTED = {"allOf", "if", "not", "contains", "dependentSchemas", "propertyNames", "$dynamicRef"}

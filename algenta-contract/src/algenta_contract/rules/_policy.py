@@ -7,11 +7,11 @@ from collections.abc import Collection, Mapping, Sequence
 import cachetools
 from mcp.types import Tool
 
-from .._calls import Request
-from .._errors import ConfigurationError
-from .._guardrails import Guardrails
-from .._profiles import GATE_BYPASS_TOOLS, PROFILE_TOOLS, ToolProfile
+from ..config._guardrails import Guardrails
 from ..tools import Dataset, define, read_arguments
+from ..types._calls import Request
+from ..types._errors import ConfigurationError
+from ..types._profiles import GATE_BYPASS_TOOLS, PROFILE_TOOLS, ToolProfile
 from ._approval import Approval
 from ._datasets import Datasets
 from ._evidence import Evidence

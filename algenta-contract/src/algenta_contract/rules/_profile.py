@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from mcp.types import Tool
 
-from .._guardrails import Guardrails
-from .._profiles import GATE_BYPASS_TOOLS, PROFILE_TOOLS, TOOL_PROFILES, ToolProfile
+from ..config._guardrails import Guardrails
+from ..types._profiles import GATE_BYPASS_TOOLS, PROFILE_TOOLS, TOOL_PROFILES, ToolProfile
 from ._rule import Rule
 
 EVERY_TOOL = "*"

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from mcp.types import Tool
 
-from .._calls import Pending, Refused, Request
-from .._entry import LedgerEntry
-from .._profiles import EXECUTE_DECISION
+from ..types._calls import Pending, Refused, Request
+from ..types._entry import LedgerEntry
+from ..types._profiles import EXECUTE_DECISION
 
 Verdict = Request | Refused | Pending
 

@@ -1,7 +1,7 @@
 """A run that does not know how an execution ended makes no other."""
 
-from .._calls import Refused, Request
-from .._profiles import EXECUTE_DECISION
+from ..types._calls import Refused, Request
+from ..types._profiles import EXECUTE_DECISION
 from ._rule import Facts, Rule, Verdict
 
 

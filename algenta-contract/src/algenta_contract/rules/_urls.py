@@ -6,9 +6,9 @@ from typing import Any
 
 from mcp.types import Tool
 
-from .._calls import Refused, Request
-from .._guardrails import HOST
-from .._profiles import EXECUTE_DECISION
+from ..config._guardrails import HOST
+from ..types._calls import Refused, Request
+from ..types._profiles import EXECUTE_DECISION
 from ._rule import Facts, Rule, Verdict
 
 # Only the form that all parsers agree on: ASCII, with no login, backslash, space or fragment.

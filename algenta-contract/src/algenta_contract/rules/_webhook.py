@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 import httpx2
 from mcp.types import Tool
 
-from .._calls import Refused, Request
-from .._guardrails import DEFAULT_DESTINATION, WEBHOOK_VARIABLE
-from .._profiles import EXECUTE_DECISION
+from ..config._guardrails import DEFAULT_DESTINATION, WEBHOOK_VARIABLE
+from ..types._calls import Refused, Request
+from ..types._profiles import EXECUTE_DECISION
 from ._rule import Facts, Rule, Verdict, reshaped
 from ._urls import allowed_host, url_advice
 

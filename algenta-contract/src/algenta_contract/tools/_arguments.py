@@ -11,8 +11,8 @@ import msgspec
 from mcp.types import Tool
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json, to_jsonable_python
 
-from .._errors import CallRefused
-from .._profiles import PROFILE_TOOLS
+from ..types._errors import CallRefused
+from ..types._profiles import PROFILE_TOOLS
 from ._catalog import definition_of
 from ._shapes import Json, validator_of
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp.types import Tool
 
-from .._profiles import NEVER_MODEL_FACING_FIELDS
+from ..types._profiles import NEVER_MODEL_FACING_FIELDS
 from ._queries import QUERY_DATA
 from ._shapes import NUMBER, OPEN_OBJECT, TEXT, Json, Shape, list_of, record, text
 from ._simulations import PLAN_DECISION, RECOMMEND, SIMULATE

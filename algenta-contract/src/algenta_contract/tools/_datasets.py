@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from .. import _json
+from ..types import _json
 
 _MOST_DATASETS, _MOST_DESCRIBED, _MOST_COLUMNS, _LONGEST_NAME = 200, 20, 200, 128
 _HINT_CHARS = 600

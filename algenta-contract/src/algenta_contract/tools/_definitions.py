@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp.types import Tool, ToolAnnotations
 
-from .._profiles import is_read
+from ..types._profiles import is_read
 from ._catalog import DEFINITIONS, definition_of
 from ._datasets import Dataset, hint
 from ._shapes import OPEN_OBJECT, SCALAR, Json, list_of, offered

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from .. import _json
-from .._profiles import LOG_DECISION, PROFILE_TOOLS, SIMULATE
+from ..types import _json
+from ..types._profiles import LOG_DECISION, PROFILE_TOOLS, SIMULATE
 
 DEFAULT_MAX_RESULT_CHARS = 25_000
 

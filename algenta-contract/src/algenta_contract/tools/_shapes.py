@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import core_schema as core
 from pydantic_core import from_json
 
-from .._profiles import NEVER_MODEL_FACING_FIELDS, NUMBERS
+from ..types._profiles import NEVER_MODEL_FACING_FIELDS, NUMBERS
 
 Json = dict[str, Any]
 Step = Callable[[Any], Any]

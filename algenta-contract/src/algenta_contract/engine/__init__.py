@@ -1,7 +1,6 @@
 """Speaking MCP to an engine over HTTP."""
 
-from ._connection import ServerFacts, connection_to
-from ._endpoint import (
+from ..config._endpoint import (
     API_KEY_VARIABLE,
     BASE_URL_VARIABLE,
     DEFAULT_CONNECT_TIMEOUT,
@@ -12,6 +11,7 @@ from ._endpoint import (
     resolve_endpoint,
     url_holds_a_secret,
 )
+from ._connection import ServerFacts, connection_to
 from ._faults import of_mcp_error
 from ._loop import interrupt_with_this_thread, run, run_async
 from ._pool import close_idle_connections

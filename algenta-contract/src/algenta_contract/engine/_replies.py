@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from . import _json
-from ._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionReceipt, without_flags
+from ..types import _json
+from ..types._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionReceipt, without_flags
 
 BLOCKED_PREFIX = "execution_blocked_"
 _FIXABLE_CODES = frozenset({"invalid_argument", "invalid_arguments", "validation_error"})

@@ -6,14 +6,14 @@ from typing import Literal
 from mcp.types import Tool
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from ._calls import Data
-from ._errors import AlgentaError, KeyRefused
-from ._guardrails import DEFAULT_DESTINATION
-from ._path import Path
-from ._pending import printable
-from ._profiles import EXECUTE_DECISION, PROFILE_TOOLS
-from .ledger import LEDGER_VARIABLE, Ledger
-from .rules import NO_WEBHOOK, Policy
+from .._pipeline import Path
+from ..config._guardrails import DEFAULT_DESTINATION
+from ..ledger import LEDGER_VARIABLE, Ledger
+from ..rules import NO_WEBHOOK, Policy
+from ..types._calls import Data
+from ..types._errors import AlgentaError, KeyRefused
+from ..types._pending import printable
+from ..types._profiles import EXECUTE_DECISION, PROFILE_TOOLS
 
 Status = Literal["ok", "failed", "skipped"]
 _Verdict = tuple[Status, str]

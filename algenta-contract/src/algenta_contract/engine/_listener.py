@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 from mcp.shared.exceptions import MCPError
 
-from .._errors import AlgentaError, Fault
+from ..types._errors import AlgentaError, Fault
 from ._faults import Refused
 from ._pool import IDLE_SECONDS
 

@@ -12,8 +12,8 @@ from typing import Final
 import httpx2
 from pydantic import SecretStr
 
-from .._errors import ConfigurationError
-from .._secrets import REDACTED, names_a_secret, secrets_in
+from ..types._errors import ConfigurationError
+from ..types._secrets import REDACTED, names_a_secret, secrets_in
 
 BASE_URL_VARIABLE: Final = "ALGENTA_BASE_URL"
 API_KEY_VARIABLE: Final = "ALGENTA_API_KEY"

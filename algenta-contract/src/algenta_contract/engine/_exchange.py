@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeVar
 import httpx2
 from mcp.shared.exceptions import MCPError
 
-from .._errors import AlgentaError, ConfigurationError, Fault
+from ..config._endpoint import Endpoint
+from ..types._errors import AlgentaError, ConfigurationError, Fault
 from . import _faults
-from ._endpoint import Endpoint
 from ._pool import NEW_SOCKET, pooled_client
 from ._proxies import proxy_for
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import httpx2
 
-from .. import _json
-from .._errors import Fault
+from ..types import _json
+from ..types._errors import Fault
 from . import _faults
 
 _LONGEST_ERROR = 64 * 1024

@@ -12,9 +12,9 @@ from mcp.client.session import IncomingMessage
 from mcp.shared.exceptions import MCPError
 from pydantic import TypeAdapter, ValidationError
 
-from .._errors import Fault, KeyRefused
+from ..config._endpoint import Endpoint
+from ..types._errors import Fault, KeyRefused
 from ._dispatcher import HttpDispatcher, exchanges
-from ._endpoint import Endpoint
 from ._faults import RateLimited
 
 _MAX_PAGES = 1000

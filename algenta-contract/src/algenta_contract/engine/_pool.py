@@ -11,7 +11,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 
-from .._errors import ConfigurationError
+from ..types._errors import ConfigurationError
 from ._loop import tidy_up
 from ._proxies import Proxy, proxy_for
 

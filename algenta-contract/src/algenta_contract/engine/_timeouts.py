@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ._endpoint import Endpoint
+from ..config._endpoint import Endpoint
 
 _CONNECT_DATA_EXTRA = 60.0  # The MCP server gives it 120 s, where other tools get 60.
 _DEFAULT_POLL = 30.0

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from ..engine._replies import read_execution, text_of
 from . import _json
 from ._outcomes import ExecutionBlocked, ExecutionOutcome, ExecutionUnknown
 from ._profiles import EXECUTE_DECISION
-from ._replies import read_execution, text_of
 
 TOOL_KEY = "algenta/tool"
 """Names the tool in an envelope's `_meta`, so that another tool's data is never read as an outcome."""

@@ -14,15 +14,15 @@ from mcp import types
 from mcp.shared.exceptions import MCPError
 from pydantic import TypeAdapter, ValidationError
 
-from .. import _json
-from .._errors import Fault
-from .._profiles import PROFILE_TOOLS, is_read
-from .._replies import EngineError, read_error, text_of
-from .._secrets import Redactor
+from ..config._endpoint import Endpoint
+from ..types import _json
+from ..types._errors import Fault
+from ..types._profiles import PROFILE_TOOLS, is_read
+from ..types._secrets import Redactor
 from ._dispatcher import exchanges
-from ._endpoint import Endpoint
 from ._exchange import Exchange
 from ._faults import RateLimited, Refused, of_mcp_error
+from ._replies import EngineError, read_error, text_of
 from ._session import Session
 from ._timeouts import call_timeout
 

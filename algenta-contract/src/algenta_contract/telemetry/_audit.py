@@ -3,10 +3,10 @@
 import logging
 import time
 
+from ..types._calls import Blocked, Failed, Outcome, Request, Send
+from ..types._profiles import NEVER_MODEL_FACING_FIELDS
+from ..types._secrets import Redactor
 from . import _tracing
-from ._calls import Blocked, Failed, Outcome, Request, Send
-from ._profiles import NEVER_MODEL_FACING_FIELDS
-from ._secrets import Redactor
 
 _logger = logging.getLogger("algenta.audit")
 _LONGEST_TEXT = 128

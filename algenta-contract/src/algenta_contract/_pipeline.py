@@ -11,18 +11,19 @@ from typing import Any
 from mcp.types import Tool
 from msgspec.structs import replace
 
-from . import _catalog, _json
-from ._answers import Answers
-from ._audit import audited, record
-from ._calls import Data, Executed, Failed, Outcome, Request, Send
-from ._errors import AlgentaError, CallRefused
-from ._profiles import GET_CONTRACT, PROFILE_TOOLS, PROFILE_WRITES, QUERY_DATA, is_read
-from ._secrets import REDACTED, Redactor
-from ._senders import Sender
-from ._tracing import trace_meta, traced
+from .engine._answers import Answers
+from .engine._senders import Sender
 from .ledger import Ledger, Writer
 from .rules import Facts, Policy
+from .telemetry._audit import audited, record
+from .telemetry._tracing import trace_meta, traced
 from .tools import Dataset, with_datasets
+from .tools import _dataset_cache as _catalog
+from .types import _json
+from .types._calls import Data, Executed, Failed, Outcome, Request, Send
+from .types._errors import AlgentaError, CallRefused
+from .types._profiles import GET_CONTRACT, PROFILE_TOOLS, PROFILE_WRITES, QUERY_DATA, is_read
+from .types._secrets import REDACTED, Redactor
 
 _READS = PROFILE_TOOLS - PROFILE_WRITES
 _NO_FACTS = Facts()

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 import msgspec
 from msgspec.structs import replace
 
+from ..config._caller import NOBODY, Caller, name_of
 from . import _json
-from ._caller import NOBODY, Caller, name_of
 from ._entry import LedgerEntry
 from ._outcomes import ExecutionBlocked, ExecutionReceipt, ExecutionUnknown
 from ._pending import PendingExecution

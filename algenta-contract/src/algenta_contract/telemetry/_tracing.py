@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from ._calls import Blocked, Failed, Outcome, Refused, Request, Send, Unknown
+from ..types._calls import Blocked, Failed, Outcome, Refused, Request, Send, Unknown
 
 _propagator = TraceContextTextMapPropagator()  # Not the global one, which would send the baggage too.
 

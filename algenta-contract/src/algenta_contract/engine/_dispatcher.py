@@ -29,11 +29,11 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from pydantic import ValidationError
 
-from .._errors import AlgentaError, Fault
-from .._profiles import EXECUTE_DECISION, LOG_DECISION
-from .._secrets import Redactor, secrets_in
+from ..config._endpoint import DEFAULT_MAX_REPLY_BYTES, Endpoint
+from ..types._errors import AlgentaError, Fault
+from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
+from ..types._secrets import Redactor, secrets_in
 from . import _faults
-from ._endpoint import DEFAULT_MAX_REPLY_BYTES, Endpoint
 from ._exchange import Exchange, QuietURL, differ_by_a_slash
 from ._listener import Listener
 from ._reader import Reader, error_in

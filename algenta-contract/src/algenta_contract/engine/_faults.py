@@ -9,7 +9,7 @@ import httpx2
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from .._errors import AlgentaError, Fault, KeyRefused
+from ..types._errors import AlgentaError, Fault, KeyRefused
 from ._proxies import Proxy, proxy_for
 
 _CHECK_ADDRESS = "Check base_url= or ALGENTA_BASE_URL."

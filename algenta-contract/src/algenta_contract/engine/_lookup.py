@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from .. import _json
-from .._calls import Data, Executed, Outcome, Request, Send, Unknown
-from .._entry import LedgerEntry
-from .._outcomes import ExecutionReceipt
-from .._profiles import EXECUTE_DECISION, LOG_DECISION
-from ._entries import receipt_in
+from ..ledger._entries import receipt_in
+from ..types import _json
+from ..types._calls import Data, Executed, Outcome, Request, Send, Unknown
+from ..types._entry import LedgerEntry
+from ..types._outcomes import ExecutionReceipt
+from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
 
 Read = Callable[[str, dict[str, Any]], Awaitable[Outcome]]
 """One of the adapter's own reads. It needs no profile and leaves no audit record."""

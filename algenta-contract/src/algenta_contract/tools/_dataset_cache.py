@@ -9,8 +9,8 @@ from typing import Any
 
 import cachetools
 
-from ._calls import Data, Outcome
-from .tools import Dataset, fetch_datasets
+from ..types._calls import Data, Outcome
+from . import Dataset, fetch_datasets
 
 FRESH_SECONDS = 300.0
 _RETRY_SECONDS = 30.0

@@ -9,8 +9,8 @@ from typing import Any, Final, Self
 
 import httpx2
 
-from ._errors import ConfigurationError
-from ._pending import PendingExecution
+from ..types._errors import ConfigurationError
+from ..types._pending import PendingExecution
 
 WEBHOOK_VARIABLE: Final = "ALGENTA_WEBHOOK_URL"
 DEFAULT_DESTINATION: Final = "default"

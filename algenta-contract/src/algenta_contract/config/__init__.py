@@ -1,0 +1,1 @@
+"""What the application sets: settings, guardrails, the caller and the engine's address."""
