@@ -15,6 +15,7 @@ RANGES = {"revenue": {"low": 1, "high": 2}}
 EXECUTE = {"decision_id": "dec_0001", "webhook_url": HOOK}
 CALLS = [
     ("get_contract", {}),
+    ("get_me", {}),
     ("query_data", {"dataset_id": "sales", "group_by": ["region"]}),
     ("simulate", {"variables": SAFE, "n_simulations": 200}),
     (
@@ -52,6 +53,7 @@ CALLS = [
 SCENARIO = {"scenario": {"variables": RANGES}}
 MODELS = [
     ("PlatformContractResult", "GET /meta/contract", None),
+    ("MeResult", "GET /me", None),
     ("DatasetListResult", "GET /data?compact=true", None),
     ("DatasetDetailResult", "GET /data/sales", None),
     ("QueryResult", "POST /query", {"group_by": ["region"]}),

@@ -1,7 +1,7 @@
 import httpx2
 import pytest
 
-from algenta_stub import Policy, StubServer
+from algenta_stub import Engine, Policy, StubServer
 
 SCENARIO = {"runs": 100, "scenario": {"variables": {"revenue": {"low": 1, "high": 2}}}}
 HOOK = {"webhook_url": "https://hooks.example/x"}
@@ -57,3 +57,42 @@ def test_a_deleted_decisions_id_is_not_used_again(clients):
     mine.delete(f"/decisions/{log(mine)}")
 
     assert (mine.get("/decisions/dec_0001").status_code, log(mine)) == (404, "dec_0002")
+
+
+def org_of(engine, key):
+    return engine.handle("get_me", {}, key)["org"]["id"]
+
+
+def test_keys_in_one_organisation_share_decisions_and_the_policy():
+    engine = Engine(api_key=["a", ["b", "b2"]])
+    engine.add_key("b3", same_as="b2")
+    engine.add_key("c")
+    decision = {"decision_id": engine.handle("log_decision", {"chosen_action": "x"}, "b")["id"]}
+    engine.handle("update_execution_policy", {"min_confidence": 0.1}, "b")
+
+    for key, shares in {"a": False, "b2": True, "b3": True, "c": False}.items():
+        assert (org_of(engine, key) == org_of(engine, "b")) is shares
+        assert engine.call_tool("get_decision", decision, key)["isError"] is not shares
+        assert engine.handle("get_execution_policy", {}, key)["min_confidence"] == (0.1 if shares else 0.7)
+
+
+def test_each_engine_has_new_organisations_and_one_without_keys_has_one():
+    first, second = Engine(), Engine()
+
+    assert org_of(first, None) == org_of(first, "any") != org_of(second, None)
+    assert org_of(Engine(api_key="a"), "a") != org_of(Engine(api_key="a"), "a")
+
+
+@pytest.mark.parametrize(
+    ("key", "same_as", "cause"), [("", None, "empty"), ("c", "x", "not a key"), ("a", "b", "another")]
+)
+def test_a_key_that_cannot_be_added_is_refused(key, same_as, cause):
+    with pytest.raises(ValueError, match=cause):
+        Engine(api_key=["a", "b"]).add_key(key, same_as=same_as)
+
+
+def test_get_me_counts_only_when_named(clients, algenta_stub):
+    algenta_stub.faults.answer(status=502)
+
+    assert clients[0].get("/me").json()["org"]["id"] != clients[1].get("/me").json()["org"]["id"]
+    assert (len(algenta_stub.calls()), len(algenta_stub.calls("get_me"))) == (0, 2)

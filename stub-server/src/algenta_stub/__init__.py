@@ -2,8 +2,8 @@
 
 from ._engine import Delivery, Engine, EngineCall, Policy
 from ._faults import Fault, Faults, Request
-from ._mcp import Listing
 from ._server import StubServer
+from ._tools import Listing
 
 __all__ = [
     "Delivery",

@@ -4,17 +4,25 @@ import copy
 import itertools
 import math
 import threading
-from collections.abc import Sequence
+import time
+import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
 from ._contract import CONTRACT
 from ._datasets import Datasets, data_schema, list_data, load
 from ._errors import ApiError, Json, invalid
+from ._proxy import answer_call
 from ._query import query
 from ._requests import checked, page_of
 from ._simulation import simulate
+from ._tools import Listing
 
+Keys = str | Sequence[str | Sequence[str]]
+"""One key, or several. Each has an organisation of its own, but the keys in a nested list share one."""
+
+_EMPTY_KEY = "An API key must not be empty. To need no key, give none."
 _DECISION = (
     *("run_id", "context", "options_considered", "rationale", "request_hash", "result_hash"),
     *("expected_value", "confidence", "risk_p5", "risk_p95", "risk_pol"),
@@ -51,72 +59,113 @@ class EngineCall:
 
 @dataclass(frozen=True)
 class Delivery:
-    """A webhook call that the real engine would have made."""
+    """A webhook call that the real engine would have made. `response_code` is `None` after a timeout."""
 
     decision_id: str
     webhook_url: str
     metadata: Json
-    response_code: int
+    response_code: int | None
 
 
 class Engine:
-    """An engine in memory. Each key sees only its own runs and decisions; all see the same data sets.
+    """An engine in memory. Runs, decisions and the policy belong to an organisation; data sets to all.
 
     Attributes:
         policy: The gates' thresholds.
-        policies: A key's own thresholds, in place of `policy`. With several keys,
-            `update_execution_policy` writes here, so that it affects no other key.
+        policies: An organisation's own thresholds, by its id, in place of `policy`. With several
+            organisations, `update_execution_policy` writes here, so that it affects no other.
         api_key: The key that is accepted, or the first of several. With `None`, any key or none is,
-            and all share their records.
+            and all share one organisation.
+        clock: Gives the Unix time for each timestamp.
+        verdict: The `recommended_action` and `confidence` of every simulation and plan, such as
+            `("reject", 0.95)`. With `None`, they follow from the scenarios.
         webhook_status: What every webhook answers. From 300 up, executions end as `failed`.
+            `None` is a timeout: `failed` with no code, although the webhook was called.
+        listing: The tools that the MCP face offers.
         calls: Every call that passed the key check, in order.
         deliveries: Every webhook call, in order.
-        decisions: The logged decisions of all keys, by id.
+        decisions: The logged decisions of all organisations, by id.
     """
 
     def __init__(
         self,
         *,
-        api_key: str | Sequence[str] | None = None,
+        api_key: Keys | None = None,
         datasets: Datasets | None = None,
         policy: Policy | None = None,
         seed: int = 0,
+        clock: Callable[[], float] = time.time,
     ) -> None:
-        keys = [api_key] if isinstance(api_key, str) else list(dict.fromkeys(api_key or ()))
-        if api_key is not None and not (keys and all(keys)):
-            raise ValueError("An API key must not be empty. To need no key, give none.")
-        self.api_key = keys[0] if keys else None
         self.policy = replace(policy or Policy())
-        self.policies: dict[str | None, Policy] = {}
-        self.webhook_status = 200
+        self.policies: dict[str, Policy] = {}
+        self.clock = clock
+        self.verdict: tuple[str, float] | None = None
+        self.webhook_status: int | None = 200
+        self.listing = Listing()
         self.calls: list[EngineCall] = []
         self.deliveries: list[Delivery] = []
         self.decisions: dict[str, Json] = {}
-        self._other_orgs: dict[str | None, str] = {key: f"org_stub_{n}" for n, key in enumerate(keys[1:], 2)}
         self._datasets = load(datasets)
         self._runs: dict[str, Json] = {}
         self._decision_ids = itertools.count(1)
         self._seed = seed
+        self._created_at = self._now()
         self._lock = threading.Lock()
-        self._key: str | None = None  # That of the call which holds the lock.
+        self._org = ""  # That of the call which holds the lock.
+
+        # The ids are random, so that a ledger which outlives one engine never takes the next for it.
+        self._orgs: dict[str | None, str] = {None: str(uuid.uuid4())} if api_key is None else {}
+        for first, *others in _group_keys(api_key):
+            if first not in self._orgs:
+                self.add_key(first)
+            for key in others:
+                self.add_key(key, same_as=first)
+        self.api_key = next(iter(self._orgs))
+
+    def add_key(self, key: str, *, same_as: str | None = None) -> None:
+        """Accept one more key, in a new organisation or in that of the key `same_as`."""
+        if not key:
+            raise ValueError(_EMPTY_KEY)
+        org = str(uuid.uuid4()) if same_as is None else self._find_org(same_as)
+        if org is None:
+            raise ValueError("same_as is not a key of this engine.")
+        with self._lock:
+            if self._orgs.setdefault(key, org) != org:
+                raise ValueError("That key already belongs to another organisation.")
+
+    def list_tools(self) -> list[Json]:
+        """The tools as the MCP face lists them, without a socket."""
+        return [
+            tool.model_dump(mode="json", by_alias=True, exclude_none=True)
+            for tool in self.listing.tools.values()
+        ]
+
+    def call_tool(self, name: str, arguments: Json, key: str | None = None) -> Json:
+        """Answer a tool call as the MCP face does, without a socket: a dict with `content` and `isError`."""
+        return answer_call(self.listing, name, arguments, lambda request: self.handle(name, request, key))
 
     def handle(self, tool: str, arguments: Json, key: str | None) -> Json:
-        """Run the operation behind a tool."""
-        if self.api_key is not None and key != self.api_key and key not in self._other_orgs:
+        """Run the operation behind a tool. It takes the REST request and gives the REST reply."""
+        if (org := self._find_org(key)) is None:
             raise ApiError(401, "invalid_api_key", "The API key is not valid.")
         with self._lock:
             self.calls.append(EngineCall(tool, arguments, key))
-            self._key = key
+            self._org = org
             result: Json = getattr(self, f"_{tool}")(checked(tool, arguments))
             return result
 
-    @property
-    def _org(self) -> str:
-        return self._other_orgs.get(self._key, "org_stub")
+    def _find_org(self, key: str | None) -> str | None:
+        """A key's organisation. If no key is needed, unknown keys belong to the first."""
+        if key not in self._orgs and self.api_key is None:
+            return next(iter(self._orgs.values()))
+        return self._orgs.get(key)
 
     @property
     def _policy(self) -> Policy:
-        return self.policies.get(self._key, self.policy)
+        return self.policies.get(self._org, self.policy)
+
+    def _now(self) -> str:
+        return datetime.fromtimestamp(self.clock(), UTC).isoformat(timespec="microseconds")
 
     def _own(self, records: dict[str, Json], record_id: str) -> bool:
         return record_id in records and records[record_id]["org_id"] == self._org
@@ -128,6 +177,14 @@ class Engine:
 
     def _get_contract(self, _: Json) -> Json:
         return copy.deepcopy(CONTRACT)
+
+    def _get_me(self, _: Json) -> Json:
+        user = {"id": f"user_{self._org}", "email": "user@stub.example", "name": "Stub user", "role": "owner"}
+        org = {"id": self._org, "name": "Stub", "slug": "stub", "plan": "stub", "status": "active"}
+        return {
+            "user": {**user, "email_verified": True, "created_at": self._created_at},
+            "org": {**org, "created_at": self._created_at},
+        }
 
     def _list_data(self, request: Json) -> Json:
         return list_data(request, self._datasets)
@@ -150,8 +207,14 @@ class Engine:
             results.append(result)
         return {"request_id": f"req_{len(self.calls):04}", "results": results}
 
+    def _run_simulation(self, request: Json) -> Json:
+        [run] = simulate([request], self._seed)
+        if self.verdict:
+            run["recommended_action"], run["confidence"] = self.verdict
+        return run
+
     def _simulate(self, request: Json) -> Json:
-        run_id, [run] = f"run_{len(self._runs) + 1:04}", simulate([request], self._seed)
+        run_id, run = f"run_{len(self._runs) + 1:04}", self._run_simulation(request)
         self._runs[run_id] = {"run_id": run_id, "org_id": self._org, **run}
         return self._runs[run_id]
 
@@ -173,7 +236,7 @@ class Engine:
         }
 
     def _plan_decision(self, request: Json) -> Json:
-        [run] = simulate([request], self._seed)
+        run = self._run_simulation(request)
         risk = {name: run["percentiles"][name] for name in ("p5", "p95")}
         risk["probability_of_loss"] = run["metrics"]["probability_of_loss"]
         value = {"expected_value": run["metrics"]["expected_value"], "risk": risk}
@@ -181,7 +244,7 @@ class Engine:
         return {**verdict, **value, "options": [{"name": "proceed", "rank": 1, **value}]}
 
     def _log_decision(self, request: Json) -> Json:
-        decision_id, now = f"dec_{next(self._decision_ids):04}", _now()
+        decision_id, now = f"dec_{next(self._decision_ids):04}", self._now()
         own = {"id": decision_id, "org_id": self._org, "created_at": now, "updated_at": now}
         self.decisions[decision_id] = {**dict.fromkeys(_DECISION), **request, **own}
         return copy.copy(self.decisions[decision_id])
@@ -208,7 +271,7 @@ class Engine:
         }
 
     def _record_outcome(self, request: Json) -> Json:
-        decision, now = self._found(self.decisions, request["decision_id"], "decision"), _now()
+        decision, now = self._found(self.decisions, request["decision_id"], "decision"), self._now()
         actual, expected = request["actual_outcome"], decision["expected_value"]
         decision.update(
             actual_outcome=actual,
@@ -227,22 +290,21 @@ class Engine:
         if not url.startswith(("http://", "https://")):
             raise invalid("webhook_url must be an HTTP URL.")
         self._check_gates(decision, request)
-        status, now = "delivered" if self.webhook_status < 300 else "failed", _now()
-        self.deliveries.append(
-            Delivery(decision["id"], url, request.get("metadata") or {}, self.webhook_status)
-        )
+        code, now = self.webhook_status, self._now()
+        status = "delivered" if code is not None and code < 300 else "failed"
+        self.deliveries.append(Delivery(decision["id"], url, request.get("metadata") or {}, code))
         decision.update(
             execution_status=status,
             executed_at=now,
             updated_at=now,
             execution_webhook_url=url,
-            execution_response_code=self.webhook_status,
+            execution_response_code=code,
         )
         return {
             "decision_id": decision["id"],
             "webhook_url": url,
             "execution_status": status,
-            "response_code": self.webhook_status,
+            "response_code": code,
             "executed_at": now,
             "policy_snapshot_id": f"policy_{self._policy.min_confidence:g}_{self._policy.risk_floor:g}",
             "schema_snapshot_id": "schema_1",
@@ -267,15 +329,15 @@ class Engine:
             raise _blocked("risk_floor", reason, "override_safety")
 
     def _get_execution_policy(self, _: Json) -> Json:
-        return {**asdict(self._policy), "org_id": self._org, "updated_at": _now()}
+        return {**asdict(self._policy), "org_id": self._org, "updated_at": self._now()}
 
     def _update_execution_policy(self, request: Json) -> Json:
         try:
             policy = replace(self._policy, **request)
         except ValueError as error:
             raise invalid(str(error)) from None
-        if self._other_orgs or self._key in self.policies:
-            self.policies[self._key] = policy
+        if len(set(self._orgs.values())) > 1 or self._org in self.policies:
+            self.policies[self._org] = policy
         else:
             self.policy = policy
         return self._get_execution_policy(request)
@@ -286,5 +348,12 @@ def _blocked(gate: str, reason: str, flag: str) -> ApiError:
     return ApiError(409, f"execution_blocked_{gate}", f"{reason} {hint}", gate=gate, override_hint=hint)
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+def _group_keys(keys: Keys | None) -> list[list[str]]:
+    """The keys of each organisation."""
+    if keys is None:
+        return []
+    items = [keys] if isinstance(keys, str) else keys
+    groups = [[item] if isinstance(item, str) else list(item) for item in items]
+    if not (groups and all(groups)):
+        raise ValueError(_EMPTY_KEY)
+    return groups

@@ -31,7 +31,7 @@ class Request:
     meta: Json = field(default_factory=dict, repr=False)
 
 
-DISCOVERY = ("list_data", "get_data_schema")
+DISCOVERY = ("get_me", "list_data", "get_data_schema")
 """An adapter calls these by itself, at times that no test chooses. So they count only when named."""
 
 Match = str | Callable[[Request], bool] | None

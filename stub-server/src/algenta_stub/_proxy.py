@@ -2,12 +2,13 @@
 
 import json
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 from mcp.types import Tool
 
-from ._engine import Engine
 from ._errors import ApiError, Json
+from ._tools import Listing
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "string": str,
@@ -32,7 +33,18 @@ class ToolError(Exception):
         self.payload = {"error": {"code": code, "message": message, "status_code": status, **more}}
 
 
-def call_tool(engine: Engine, tool: Tool, arguments: Json, key: str | None) -> Json:
+def answer_call(listing: Listing, name: str, arguments: Json, send: Callable[[Json], Json]) -> Json:
+    """The MCP result of a tool call. `send` takes the REST request to the engine."""
+    try:
+        if (tool := listing.tools.get(name)) is None:
+            raise ToolError(404, "unknown_tool", f"There is no tool {name}.")
+        text, is_error = json.dumps(_call(tool, arguments, send), indent=2), False
+    except ToolError as error:
+        text, is_error = json.dumps(error.payload, sort_keys=True), True
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
+
+
+def _call(tool: Tool, arguments: Json, send: Callable[[Json], Json]) -> Json:
     """The tool's payload. Two tools give some errors as their payload, as the real ones do."""
     _validate(tool, arguments)
     if tool.name == "recommend" and len(arguments["actions"]) < 2:
@@ -42,7 +54,7 @@ def call_tool(engine: Engine, tool: Tool, arguments: Json, key: str | None) -> J
     except (KeyError, TypeError, AttributeError) as error:
         return {"error": {"code": "invalid_argument", "message": f"Missing or malformed: {error}."}}
     try:
-        return _from_rest(tool.name, request, engine.handle(tool.name, request, key))
+        return _from_rest(tool.name, request, send(request))
     except ApiError as error:
         message = f"API error {error.status}: {json.dumps(error.body, sort_keys=True)}"
         raise ToolError(error.status, error.code, message) from None

@@ -13,6 +13,7 @@ from ._errors import ApiError, Json, invalid
 
 _ROUTES = {
     "get_contract": "GET /v1/meta/contract",
+    "get_me": "GET /v1/me",
     "query_data": "POST /v1/query",
     "query_batch": "POST /v1/query/batch",
     "list_data": "GET /v1/data",

@@ -4,7 +4,6 @@ import asyncio
 import socket
 import threading
 import weakref
-from collections.abc import Sequence
 from contextlib import ExitStack
 from os import PathLike
 from typing import Self
@@ -15,10 +14,10 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from ._datasets import Datasets
-from ._engine import Engine, EngineCall, Policy
+from ._engine import Engine, EngineCall, Keys, Policy
 from ._faults import DISCOVERY, Faults, Request
 from ._front import Front
-from ._mcp import Listing, mcp_server
+from ._mcp import mcp_server
 from ._port import reserved_port
 from ._rest import rest_routes
 
@@ -70,8 +69,8 @@ class StubServer:
     """A stand-in for the Algenta engine. Use it with `with`, or call `start` and `stop`.
 
     Args:
-        api_key: The key that calls must carry, or several, each with its own runs and decisions.
-            With `None`, none is needed.
+        api_key: The key that calls must carry, or several, each in an organisation of its own.
+            The keys in a nested list share one. With `None`, none is needed.
         datasets: CSV or Parquet files by data set id, served in place of the built-in `sales`.
             They are read once, here.
         policy: The gates' thresholds to start with.
@@ -92,7 +91,7 @@ class StubServer:
     def __init__(
         self,
         *,
-        api_key: str | Sequence[str] | None = None,
+        api_key: Keys | None = None,
         datasets: Datasets | None = None,
         policy: Policy | None = None,
         seed: int = 0,
@@ -104,7 +103,7 @@ class StubServer:
     ) -> None:
         self.engine = Engine(api_key=api_key, datasets=datasets, policy=policy, seed=seed)
         self.faults = Faults()
-        self.listing = Listing()
+        self.listing = self.engine.listing
         self.requests: list[Request] = []
         self.host, self.port = host, port
         self._sse, self._stateful, self._certificate = sse, stateful, certificate
@@ -123,7 +122,7 @@ class StubServer:
         return f"{self.origin}/mcp"
 
     def calls(self, tool: str | None = None) -> list[EngineCall]:
-        """The calls that reached the engine: one tool's, or all but `list_data` and `get_data_schema`."""
+        """The calls that reached the engine: one tool's, or all but those that adapters make unasked."""
         return [c for c in self.engine.calls if c.tool == tool or (tool is None and c.tool not in DISCOVERY)]
 
     def start(self) -> Self:
@@ -131,7 +130,7 @@ class StubServer:
         if self._running:
             return self
         sessions = StreamableHTTPSessionManager(
-            mcp_server(self.engine, self.listing), json_response=not self._sse, stateless=not self._stateful
+            mcp_server(self.engine), json_response=not self._sse, stateless=not self._stateful
         )
         routes = [Route("/mcp", StreamableHTTPASGIApp(sessions)), *rest_routes(self.engine)]
         app = Starlette(routes=routes, lifespan=lambda _: sessions.run())

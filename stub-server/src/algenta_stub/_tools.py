@@ -105,6 +105,7 @@ _POLICY = object_of(
 
 TOOLS = (
     _tool("get_contract", "Describe the engine.", object_of() | _CLOSED),
+    _tool("get_me", "Name the user and the organisation of the API key.", object_of() | _CLOSED),
     _tool("query_data", "Aggregate a column of a data set, or of inline records.", _QUERY),
     _tool("query_batch", "Run several queries in one call.", _BATCH),
     _tool(
@@ -143,3 +144,16 @@ TOOLS = (
     _tool("get_execution_policy", "Fetch the thresholds of the gates.", object_of() | _CLOSED),
     _tool("update_execution_policy", "Change the thresholds of the gates.", _POLICY | _CLOSED, writes=True),
 )
+
+
+class Listing:
+    """What the MCP face lists.
+
+    Attributes:
+        tools: The tools, by name. Delete one to play an engine that lacks it.
+        page_size: How many tools go on a page. `None` lists all at once.
+    """
+
+    def __init__(self) -> None:
+        self.tools = {tool.name: tool.model_copy(deep=True) for tool in TOOLS}
+        self.page_size: int | None = None
