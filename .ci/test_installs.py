@@ -116,7 +116,9 @@ class Environment:
 
     def denial(self, adapter, stub):
         code = TO_A_DENIAL.format(driver=ADAPTERS[adapter][0])
-        settings = {"PYTHONPATH": str(ROOT / "tests"), "ALGENTA_WEBHOOK_URL": HOOK}
+        # The scripted model comes with the stub, which an adapter's install does not bring.
+        path = os.pathsep.join(str(ROOT / folder) for folder in ("tests", "stub-server/src"))
+        settings = {"PYTHONPATH": path, "ALGENTA_WEBHOOK_URL": HOOK}
         return run(self.python, "-c", code, stub.url, env=os.environ | settings).strip()
 
     def type_errors(self, *programs):

@@ -9,7 +9,7 @@ from algenta_contract.engine._answers import Answers
 from algenta_contract.types._json import compact
 from algenta_contract.types._secrets import Redactor
 from algenta_contract.types._transcript import write_outcome
-from support.script import text_result
+from algenta_stub.scripted import text_result
 
 RECEIPT = {"decision_id": "d", "webhook_url": "https://x.example", "execution_status": "delivered"}
 

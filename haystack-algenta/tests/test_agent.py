@@ -13,6 +13,8 @@ from haystack.hooks.human_in_the_loop import (
 from haystack.tools import SearchableToolset, tool
 from haystack.tools.errors import ToolInvocationError
 
+from algenta_stub.scripted import call, execute, execute_id, hide_records, log, logged, simulate, text_result
+from algenta_stub.scripted.haystack import scripted, seen_in
 from haystack_algenta import (
     PROFILE_TOOLS,
     AlgentaToolDenied,
@@ -20,18 +22,7 @@ from haystack_algenta import (
     Guardrails,
     build_algenta_governance_hooks,
 )
-from support.haystack_driver import scripted, seen_in
-from support.script import (
-    LOOSE,
-    call,
-    execute,
-    execute_id,
-    hide_records,
-    log,
-    logged,
-    simulate,
-    text_result,
-)
+from haystack_helpers import LOOSE
 
 GO = [ChatMessage.from_user("Go.")]
 

@@ -5,6 +5,7 @@ from haystack import Pipeline
 from haystack.core.errors import PipelineRuntimeError
 from haystack_integrations.tools.mcp import MCPInvocationError
 
+from algenta_stub.scripted import HOOK, hide_records, logged
 from haystack_algenta import (
     AlgentaDecisionExecutor,
     AlgentaToolCaller,
@@ -14,7 +15,6 @@ from haystack_algenta import (
     ExecutionUnknown,
     Guardrails,
 )
-from support.script import HOOK, hide_records, logged
 
 
 @pytest.fixture(params=["run", "run_async"])

@@ -5,6 +5,8 @@ from haystack.components.agents import Agent
 from haystack.dataclasses import ChatMessage
 
 from algenta_stub import StubServer
+from algenta_stub.scripted import HOOK, RISKY, decide, execute_id, hide_records, logged
+from algenta_stub.scripted.haystack import scripted
 from haystack_algenta import (
     AlgentaReply,
     AlgentaToolDenied,
@@ -12,8 +14,6 @@ from haystack_algenta import (
     Guardrails,
     build_algenta_governance_hooks,
 )
-from support.haystack_driver import scripted
-from support.script import HOOK, RISKY, decide, execute_id, hide_records, logged
 
 
 @pytest.fixture

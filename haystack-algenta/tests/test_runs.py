@@ -24,19 +24,7 @@ from haystack.tracing.utils import coerce_tag_value
 from haystack.utils import Secret
 
 from algenta_stub import StubServer
-from haystack_algenta import (
-    AlgentaConfirmationStrategy,
-    AlgentaDecisionExecutor,
-    AlgentaToolCaller,
-    AlgentaToolDenied,
-    AlgentaToolset,
-    Caller,
-    Guardrails,
-    build_algenta_governance_hooks,
-)
-from haystack_algenta import extract_execution_outcome_from_tool_result as outcome_of
-from support.haystack_driver import scripted, seen_in
-from support.script import (
+from algenta_stub.scripted import (
     HOOK,
     KEY,
     RISKY,
@@ -49,6 +37,18 @@ from support.script import (
     logged,
     simulate,
 )
+from algenta_stub.scripted.haystack import scripted, seen_in
+from haystack_algenta import (
+    AlgentaConfirmationStrategy,
+    AlgentaDecisionExecutor,
+    AlgentaToolCaller,
+    AlgentaToolDenied,
+    AlgentaToolset,
+    Caller,
+    Guardrails,
+    build_algenta_governance_hooks,
+)
+from haystack_algenta import extract_execution_outcome_from_tool_result as outcome_of
 
 GO = [ChatMessage.from_user("Go.")]
 

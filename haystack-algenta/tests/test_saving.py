@@ -12,6 +12,8 @@ from haystack.tracing.utils import coerce_tag_value
 from haystack.utils import Secret
 
 from algenta_stub import StubServer
+from algenta_stub.scripted import HOOK, KEY, RISKY, execute, log_run, logged, simulate
+from algenta_stub.scripted.haystack import scripted
 from haystack_algenta import (
     AlgentaDecisionExecutor,
     AlgentaToolCaller,
@@ -25,8 +27,6 @@ from haystack_algenta import (
     build_algenta_governance_hooks,
     extract_execution_outcome_from_tool_result,
 )
-from support.haystack_driver import scripted
-from support.script import HOOK, KEY, RISKY, execute, log_run, logged, simulate
 
 SAVED = Path(__file__).with_name("saved")
 ALLOWED = ["haystack_algenta"]

@@ -15,6 +15,7 @@ from haystack.tracing.utils import coerce_tag_value
 from haystack_integrations.tools.mcp import MCPInvocationError, MCPToolset
 from mcp.types import CallToolResult
 
+from algenta_stub.scripted import HOOK, hide_records, logged, text_result
 from haystack_algenta import (
     TOOL_PROFILES,
     AlgentaToolDenied,
@@ -24,7 +25,7 @@ from haystack_algenta import (
     create_algenta_tools,
 )
 from haystack_algenta import extract_execution_outcome_from_tool_result as outcome_of
-from support.script import HOOK, LOOSE, hide_records, logged, text_result
+from haystack_helpers import LOOSE
 
 
 def tools_of(stub, **options):

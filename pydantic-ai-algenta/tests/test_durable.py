@@ -25,11 +25,10 @@ from pydantic_ai.mcp import MCPToolset
 
 from algenta_contract import Ledger
 from algenta_stub import StubServer
+from algenta_stub.scripted import KEY, decide, simulate
+from algenta_stub.scripted.pydantic_ai import run_agent, scripted
 from pydantic_ai_algenta import AlgentaToolset, ExecutionUnknown, Guardrails, execution_outcomes
-from support.pydantic_driver import run_agent, scripted
-from support.script import KEY, LOOSE, decide, simulate
-from support.servers import running
-from support.temporal import temporal_server
+from pydantic_helpers import LOOSE, running, temporal_server
 
 HOOK = "https://hooks.example/s3cr3t-t0ken"
 ONCE_EACH = {"simulate": 1, "log_decision": 1, "execute_decision": 1}

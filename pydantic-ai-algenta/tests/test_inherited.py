@@ -8,9 +8,9 @@ from pydantic_ai import Agent, ModelRetry, ToolDenied, ToolReturnPart
 from pydantic_ai.mcp import MCPError
 from pydantic_ai.toolsets import FunctionToolset
 
+from algenta_stub.scripted import HOOK, call, execute_id, logged
+from algenta_stub.scripted.pydantic_ai import run_agent, scripted
 from pydantic_ai_algenta import TOOL_PROFILES, AlgentaToolset, Guardrails, execution_outcomes
-from support.pydantic_driver import run_agent, scripted
-from support.script import HOOK, call, execute_id, logged
 
 
 @pytest.fixture

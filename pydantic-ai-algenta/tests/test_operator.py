@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from algenta_stub import StubServer
+from algenta_stub.scripted import HOOK, KEY, execute, log, logged
 from pydantic_ai_algenta import operator_client
-from support.pydantic_driver import Driver
-from support.script import HOOK, KEY, LOOSE, execute, log, logged
+from pydantic_helpers import LOOSE, Driver
 
 
 @pytest.fixture

@@ -19,9 +19,9 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.mcp import MCPToolset
 
+from algenta_stub.scripted import HOOK, call, decide, execute_id, hide_records, log, logged, simulate
+from algenta_stub.scripted.pydantic_ai import run_agent, scripted
 from pydantic_ai_algenta import AlgentaToolset, Caller, ExecutionUnknown, Guardrails, execution_outcomes
-from support.pydantic_driver import run_agent, scripted
-from support.script import HOOK, call, decide, execute_id, hide_records, log, logged, simulate
 
 
 @pytest.fixture

@@ -22,21 +22,9 @@ from pydantic_ai.agent.spec import CapabilityNamespace
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
-from pydantic_ai_algenta import (
-    TOOL_PROFILES,
-    Algenta,
-    AlgentaToolset,
-    ExecutionBlocked,
-    ExecutionReceipt,
-    ExecutionUnknown,
-    Guardrails,
-    execution_outcomes,
-)
-from support.pydantic_driver import Driver, run_agent, scripted, seen_in
-from support.script import (
+from algenta_stub.scripted import (
     HOOK,
     KEY,
-    LOOSE,
     RISKY,
     SAFE,
     Call,
@@ -51,6 +39,18 @@ from support.script import (
     simulate,
     text_result,
 )
+from algenta_stub.scripted.pydantic_ai import run_agent, scripted, seen_in
+from pydantic_ai_algenta import (
+    TOOL_PROFILES,
+    Algenta,
+    AlgentaToolset,
+    ExecutionBlocked,
+    ExecutionReceipt,
+    ExecutionUnknown,
+    Guardrails,
+    execution_outcomes,
+)
+from pydantic_helpers import LOOSE, Driver
 
 SAVED = Path(__file__).with_name("saved")
 ALL_THREE = [ExecutionReceipt, ExecutionBlocked, ExecutionUnknown]

@@ -8,9 +8,9 @@ from pydantic_ai import Agent, DeferredToolRequests
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from algenta_stub import StubServer
+from algenta_stub.scripted import HOOK, logged
 from pydantic_ai_algenta import AlgentaToolset, Guardrails
 from pydantic_ai_algenta.vercel import AlgentaVercelAdapter
-from support.script import HOOK, logged
 
 ASKED = {"id": "m1", "role": "user", "parts": [{"type": "text", "text": "Go."}]}
 

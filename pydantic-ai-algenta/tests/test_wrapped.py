@@ -10,6 +10,8 @@ from pydantic_ai import DeferredToolRequests, FunctionToolset, ModelRetry, UserE
 from pydantic_ai.mcp import MCPToolset
 
 from algenta_stub import StubServer
+from algenta_stub.scripted import HOOK, KEY, call, decide, execute, execute_id, log
+from algenta_stub.scripted.pydantic_ai import run_agent, seen_in
 from pydantic_ai_algenta import (
     TOOL_PROFILES,
     AlgentaToolset,
@@ -19,8 +21,7 @@ from pydantic_ai_algenta import (
     Guardrails,
     execution_outcomes,
 )
-from support.pydantic_driver import run_agent, seen_in
-from support.script import HOOK, KEY, LOOSE, call, decide, execute, execute_id, log
+from pydantic_helpers import LOOSE
 
 
 @pytest.mark.parametrize("behaviour", ["retry", "failed", "error"])

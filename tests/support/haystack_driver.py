@@ -1,15 +1,13 @@
 """Runs a script through a real Haystack Agent."""
 
 import json
-import uuid
 
 from haystack.components.agents import Agent
-from haystack.components.generators.chat import MockChatGenerator
-from haystack.dataclasses import ChatMessage, ToolCall
-from haystack.tools import flatten_tools_or_toolsets
+from haystack.dataclasses import ChatMessage
 from haystack_integrations.tools.mcp import MCPConnectionError
 
 from algenta_contract.adapter import Request
+from algenta_stub.scripted.haystack import scripted, seen_in
 from haystack_algenta import (
     AlgentaToolDenied,
     AlgentaToolset,
@@ -18,33 +16,7 @@ from haystack_algenta import (
     build_algenta_governance_hooks,
     extract_execution_outcome_from_tool_result,
 )
-from support.script import Run, Seen, calls_of
-
-
-def seen_in(messages, denied=()):
-    return [
-        Seen(
-            r.origin.tool_name, r.result, "error" if r.error else "denied" if r.origin.id in denied else "ok"
-        )
-        for message in messages
-        for r in message.tool_call_results
-    ]
-
-
-def scripted(*steps, offered=None):
-    remaining = list(steps)
-
-    def respond(messages, tools):
-        if offered is not None and not offered:
-            offered.update({tool.name: tool.tool_spec for tool in flatten_tools_or_toolsets(tools)})
-        if not remaining:
-            return ChatMessage.from_assistant("Done.")
-        calls = calls_of(remaining.pop(0), lambda: seen_in(messages))
-        return ChatMessage.from_assistant(
-            tool_calls=[ToolCall(c.tool, c.arguments, uuid.uuid4().hex) for c in calls]
-        )
-
-    return MockChatGenerator(response_fn=respond)
+from support.script import Run, Seen
 
 
 class Driver:

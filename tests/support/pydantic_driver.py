@@ -8,53 +8,14 @@ from pydantic_ai import (
     DeferredToolRequests,
     DeferredToolResults,
     ModelMessagesTypeAdapter,
-    ModelResponse,
     ModelRetry,
-    RetryPromptPart,
-    TextPart,
-    ToolCallPart,
-    ToolReturnPart,
     UserError,
 )
 from pydantic_ai.mcp import MCPError
-from pydantic_ai.models.function import FunctionModel
 
+from algenta_stub.scripted.pydantic_ai import scripted, seen_in
 from pydantic_ai_algenta import AlgentaToolset, ConfigurationError, execution_outcomes
-from support.script import Run, Seen, calls_of
-
-
-def seen_in(messages):
-    seen = []
-    for part in (part for message in messages for part in message.parts):
-        if isinstance(part, RetryPromptPart):
-            seen.append(Seen(part.tool_name, part.model_response(), "error"))
-        elif isinstance(part, ToolReturnPart):
-            signal = {"success": "ok", "denied": "denied"}.get(part.outcome, "error")
-            seen.append(Seen(part.tool_name, part.model_response_str(), signal))
-    return seen
-
-
-def scripted(*steps, offered=None, call_id=None):
-    remaining = list(steps)
-
-    async def respond(messages, info):
-        if offered is not None and not offered:
-            for tool in (tool for tool in info.function_tools if not tool.defer_loading):
-                offered[tool.name] = {
-                    "description": tool.description,
-                    "parameters": tool.parameters_json_schema,
-                }
-        if not remaining:
-            return ModelResponse([TextPart("Done.")])
-        calls = calls_of(remaining.pop(0), lambda: seen_in(messages))
-        return ModelResponse([ToolCallPart(c.tool, c.arguments, *[call_id] * bool(call_id)) for c in calls])
-
-    return FunctionModel(respond, profile={"supported_native_tools": frozenset()})
-
-
-def run_agent(toolset, *steps, offered=None, **options):
-    """The framework's own result of a scripted run."""
-    return asyncio.run(Agent(scripted(*steps, offered=offered), toolsets=[toolset], **options).run("Go."))
+from support.script import Run
 
 
 class Driver:
