@@ -63,22 +63,22 @@ MODELS = [
         {"queries": [{"key": k, "request": {"order": k}} for k in ("asc", "x")]},
     ),
     ("DecisionEnvelope", "POST /simulate", SCENARIO),
-    ("DecisionEnvelope", "GET /runs/run_0001", None),
+    ("DecisionEnvelope", "GET /runs/{run_id}", None),
     ("DecisionPlanResult", "POST /decisions/plan", SCENARIO),
     ("DecisionLogResult", "POST /decisions", {"chosen_action": "restock"}),
-    ("ExecutionReceiptResult", "POST /decisions/dec_0001/execute", {"webhook_url": HOOK}),
-    ("DecisionLogResult", "PATCH /decisions/dec_0001/outcome", {"actual_outcome": 7}),
-    ("DecisionLogResult", "GET /decisions/dec_0001", None),
+    ("ExecutionReceiptResult", "POST /decisions/{id}/execute", {"webhook_url": HOOK}),
+    ("DecisionLogResult", "PATCH /decisions/{id}/outcome", {"actual_outcome": 7}),
+    ("DecisionLogResult", "GET /decisions/{id}", None),
     ("DecisionListResult", "GET /decisions", None),
     ("ExecutionPolicyResult", "PATCH /execution/policy", {"min_confidence": 0.5}),
     ("ExecutionPolicyResult", "GET /execution/policy", None),
 ]
-# It imports only the SDK's models, so no client exists. The SDK wants a UUID for a run's id.
+# It imports only the SDK's models, so no client exists.
 VALIDATE = """
-import json, sys, uuid
+import json, sys
 from decision_engine import models
 for name, text in json.load(sys.stdin):
-    reply = getattr(models, name).model_validate_json(text.replace("run_0001", str(uuid.uuid4())))
+    reply = getattr(models, name).model_validate_json(text)
     if name == "DecisionLogResult":
         assert reply.model_fields_set == set(type(reply).model_fields), reply
     print(name)
@@ -151,10 +151,14 @@ def test_results_and_errors_have_the_same_form(both):
         assert ours == theirs, (name, arguments)
 
 
-def test_rest_replies_fit_the_sdks_models(vendor, stub):
+def test_rest_replies_fit_the_sdks_models(vendor):
     vendor("1.0.41")  # Skips if this release cannot be had.
-    with httpx2.Client(base_url=f"{stub.origin}/v1", headers={"x-api-key": KEY}, verify=False) as rest:
-        replies = [(model, rest.request(*route.split(), json=body).text) for model, route, body in MODELS]
+    replies, ids = [], {}
+    with StubServer(uuids=True) as stub, httpx2.Client(base_url=f"{stub.origin}/v1", verify=False) as rest:
+        for model, route, body in MODELS:
+            reply = rest.request(*route.format(**ids).split(), json=body)
+            replies.append((model, reply.text))
+            ids |= {name: reply.json()[name] for name in ("run_id", "id") if reply.json().get(name)}
     uvx = ["uvx", "--quiet", "--python", newer_python(), "--exclude-newer", CUT_OFF]
     command = [*uvx, "--from", "algenta-mcp==1.0.41", "python", "-c", VALIDATE]
 

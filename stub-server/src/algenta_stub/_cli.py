@@ -64,6 +64,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--allow-reexecution", action="store_true", help="turn the idempotency gate off")
     add("--seed", type=int, default=0, help="seeds the simulations")
+    add("--uuids", action="store_true", help="give runs and decisions UUIDs, which algenta-sdk wants")
+    add("--post-webhooks", action="store_true", help="really post each delivery; only to loopback")
     return parser
 
 

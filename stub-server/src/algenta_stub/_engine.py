@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
+from . import _webhooks
 from ._contract import CONTRACT
 from ._datasets import Datasets, data_schema, list_data, load
 from ._errors import ApiError, Json, invalid
@@ -59,12 +60,13 @@ class EngineCall:
 
 @dataclass(frozen=True)
 class Delivery:
-    """A webhook call that the real engine would have made. `response_code` is `None` after a timeout."""
+    """A webhook call, posted or only recorded. `payload` is its body. No answer means no code."""
 
     decision_id: str
     webhook_url: str
     metadata: Json
     response_code: int | None
+    payload: Json = field(default_factory=dict, compare=False, repr=False)
 
 
 class Engine:
@@ -81,6 +83,7 @@ class Engine:
             `("reject", 0.95)`. With `None`, they follow from the scenarios.
         webhook_status: What every webhook answers. From 300 up, executions end as `failed`.
             `None` is a timeout: `failed` with no code, although the webhook was called.
+        post_webhooks: Really post each delivery, to loopback only. `webhook_status` is then not used.
         listing: The tools that the MCP face offers.
         calls: Every call that passed the key check, in order.
         deliveries: Every webhook call, in order.
@@ -95,19 +98,22 @@ class Engine:
         policy: Policy | None = None,
         seed: int = 0,
         clock: Callable[[], float] = time.time,
+        uuids: bool = False,
+        post_webhooks: bool = False,
     ) -> None:
         self.policy = replace(policy or Policy())
         self.policies: dict[str, Policy] = {}
         self.clock = clock
         self.verdict: tuple[str, float] | None = None
         self.webhook_status: int | None = 200
+        self.post_webhooks = post_webhooks
         self.listing = Listing()
         self.calls: list[EngineCall] = []
         self.deliveries: list[Delivery] = []
         self.decisions: dict[str, Json] = {}
         self._datasets = load(datasets)
         self._runs: dict[str, Json] = {}
-        self._decision_ids = itertools.count(1)
+        self._uuids, self._counters = uuids, {"run": itertools.count(1), "dec": itertools.count(1)}
         self._seed = seed
         self._created_at = self._now()
         self._lock = threading.Lock()
@@ -167,6 +173,9 @@ class Engine:
     def _now(self) -> str:
         return datetime.fromtimestamp(self.clock(), UTC).isoformat(timespec="microseconds")
 
+    def _make_id(self, kind: str) -> str:
+        return str(uuid.uuid4()) if self._uuids else f"{kind}_{next(self._counters[kind]):04}"
+
     def _own(self, records: dict[str, Json], record_id: str) -> bool:
         return record_id in records and records[record_id]["org_id"] == self._org
 
@@ -214,7 +223,7 @@ class Engine:
         return run
 
     def _simulate(self, request: Json) -> Json:
-        run_id, run = f"run_{len(self._runs) + 1:04}", self._run_simulation(request)
+        run, run_id = self._run_simulation(request), self._make_id("run")
         self._runs[run_id] = {"run_id": run_id, "org_id": self._org, **run}
         return self._runs[run_id]
 
@@ -244,7 +253,7 @@ class Engine:
         return {**verdict, **value, "options": [{"name": "proceed", "rank": 1, **value}]}
 
     def _log_decision(self, request: Json) -> Json:
-        decision_id, now = f"dec_{next(self._decision_ids):04}", self._now()
+        decision_id, now = self._make_id("dec"), self._now()
         own = {"id": decision_id, "org_id": self._org, "created_at": now, "updated_at": now}
         self.decisions[decision_id] = {**dict.fromkeys(_DECISION), **request, **own}
         return copy.copy(self.decisions[decision_id])
@@ -290,9 +299,13 @@ class Engine:
         if not url.startswith(("http://", "https://")):
             raise invalid("webhook_url must be an HTTP URL.")
         self._check_gates(decision, request)
-        code, now = self.webhook_status, self._now()
+        metadata = request.get("metadata", {})
+        payload = _webhooks.build_payload(decision, metadata)
+        timeout = request.get("timeout_seconds", _webhooks.DEFAULT_TIMEOUT)
+        code = self._post(url, payload, timeout) if self.post_webhooks else self.webhook_status
+        now = self._now()
         status = "delivered" if code is not None and code < 300 else "failed"
-        self.deliveries.append(Delivery(decision["id"], url, request.get("metadata") or {}, code))
+        self.deliveries.append(Delivery(decision["id"], url, metadata, code, payload))
         decision.update(
             execution_status=status,
             executed_at=now,
@@ -312,6 +325,17 @@ class Engine:
             "payload_summary": {name: decision[name] for name in ("chosen_action", "confidence")},
             "safety_overridden": bool(request.get("override_safety")),
         }
+
+    def _post(self, url: str, payload: Json, timeout: float) -> int | None:
+        """Post without the lock, so that a slow webhook holds up no other call, and may call the engine."""
+        _webhooks.require_loopback(url)
+        org = self._org
+        self._lock.release()
+        try:
+            return _webhooks.post(url, payload, timeout)
+        finally:
+            self._lock.acquire()
+            self._org = org
 
     def _check_gates(self, decision: Json, request: Json) -> None:
         policy, confidence, p5 = self._policy, decision["confidence"], decision["risk_p5"]

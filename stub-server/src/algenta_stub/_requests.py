@@ -8,6 +8,7 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
+from ._distributions import PARAMETERS
 from ._errors import Json, invalid
 from ._tools import TOOLS, array_of, object_of
 
@@ -18,10 +19,12 @@ _NUMBER, _STRING = {"type": "number"}, {"type": "string"}
 _COUNT = {"type": "integer", "minimum": 1}
 _RANGE = object_of("low", "high", low=_NUMBER, mode=_NUMBER, high=_NUMBER)
 _RANGES = {"type": "object", "minProperties": 1, "additionalProperties": _RANGE}
+_PARAMS = object_of(**dict.fromkeys(("low", "mode", "high", "mean", "std", "value"), _NUMBER))
+_VARIABLE = object_of("name", "params", name=_STRING, distribution={"enum": list(PARAMETERS)}, params=_PARAMS)
 _EXPERT = object_of(
     "variables",
     "objective_function",
-    variables=array_of(object_of("name", "params", name=_STRING, params=_RANGE)),
+    variables=array_of(_VARIABLE),
     objective_function=_STRING | {"maxLength": 1000},
 )
 _SIMULATION = object_of(
@@ -44,6 +47,7 @@ _OWN = {
 _TIGHTER = {
     **dict.fromkeys(("page", "limit", "page_size"), _COUNT),
     "confidence": _NUMBER | {"minimum": 0, "maximum": 1},
+    "timeout_seconds": _NUMBER | {"exclusiveMinimum": 0},
     "metric": object_of(role=_STRING, hint=_STRING),
     "queries": array_of(object_of("key", "request", key=_STRING, request={"type": "object"}))
     | {"minItems": 1, "maxItems": 100},

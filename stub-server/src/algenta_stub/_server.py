@@ -75,6 +75,8 @@ class StubServer:
             They are read once, here.
         policy: The gates' thresholds to start with.
         seed: Seeds the simulations.
+        uuids: Give runs and decisions UUIDs, which `algenta-sdk` wants, in place of `run_0001` and the like.
+        post_webhooks: Really post each delivery. A webhook that is not on loopback is then refused.
         host: The address to listen on.
         port: The port. `0` takes a free one that no recent stub had, and keeps it while the stub is stopped.
         sse: Reply with event streams. The real server replies with JSON.
@@ -95,13 +97,22 @@ class StubServer:
         datasets: Datasets | None = None,
         policy: Policy | None = None,
         seed: int = 0,
+        uuids: bool = False,
+        post_webhooks: bool = False,
         host: str = "127.0.0.1",
         port: int = 0,
         sse: bool = False,
         stateful: bool = False,
         certificate: str | PathLike[str] | None = None,
     ) -> None:
-        self.engine = Engine(api_key=api_key, datasets=datasets, policy=policy, seed=seed)
+        self.engine = Engine(
+            api_key=api_key,
+            datasets=datasets,
+            policy=policy,
+            seed=seed,
+            uuids=uuids,
+            post_webhooks=post_webhooks,
+        )
         self.faults = Faults()
         self.listing = self.engine.listing
         self.requests: list[Request] = []

@@ -11,6 +11,7 @@ import statistics
 import time
 from collections.abc import Callable
 
+from ._distributions import make_sampler
 from ._errors import Json, invalid
 
 Draws = list[float]
@@ -46,7 +47,7 @@ def _runs(request: Json) -> int:
 def _steps(request: Json) -> int:
     if request.get("mode") != "expert":
         return _runs(request) * len(request["scenario"]["variables"])
-    operators = re.findall(r"\*\*|[-+*/]", request["simulation"]["objective_function"])
+    operators = re.findall(r"\*\*|[-+*/,]|\babs\b", request["simulation"]["objective_function"])
     return _runs(request) * (len(request["simulation"]["variables"]) + len(operators))
 
 
@@ -87,30 +88,22 @@ def _simulate(request: Json, seed: int) -> Json:
 def _auto(scenario: Json, runs: int, rng: random.Random) -> Draws:
     totals = [0.0] * runs
     for name, bounds in scenario["variables"].items():
-        sign, (low, high) = -1 if _COST.search(name) else 1, _range(name, bounds)
-        totals = [total + sign * rng.uniform(low, high) for total in totals]
+        draw = make_sampler(name, "triangular" if "mode" in bounds else "uniform", bounds, rng)
+        sign = -1 if _COST.search(name) else 1
+        totals = [total + sign * draw() for total in totals]
     return totals
 
 
 def _expert(simulation: Json, runs: int, rng: random.Random) -> Draws:
     columns = {}
     for variable in simulation["variables"]:
-        name, params = variable["name"], variable["params"]
-        low, high = _range(name, params)
-        if not low <= (mode := params.get("mode", (low + high) / 2)) <= high:
-            raise invalid(f"{name}.mode must lie between low and high.")
-        columns[name] = [rng.triangular(low, high, mode) for _ in range(runs)]
+        name = variable["name"]
+        draw = make_sampler(name, variable.get("distribution", "triangular"), variable["params"], rng)
+        columns[name] = [draw() for _ in range(runs)]
     try:
         return _evaluate(ast.parse(simulation["objective_function"].strip(), mode="eval").body, columns, runs)
     except (SyntaxError, ArithmeticError, ValueError, RecursionError, MemoryError) as error:
         raise invalid(f"objective_function cannot be worked out: {error}.") from None
-
-
-def _range(name: str, bounds: Json) -> tuple[float, float]:
-    low, high = bounds["low"], bounds["high"]
-    if low > high:
-        raise invalid(f"{name}.low must not be above {name}.high.")
-    return low, high
 
 
 def _evaluate(node: ast.expr, columns: dict[str, Draws], runs: int) -> Draws:
@@ -121,7 +114,14 @@ def _evaluate(node: ast.expr, columns: dict[str, Draws], runs: int) -> Draws:
             return [float(value)] * runs
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return [-draw for draw in _evaluate(operand, columns, runs)]
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return _evaluate(operand, columns, runs)
+        case ast.Call(func=ast.Name(id="abs"), args=[argument], keywords=[]):
+            return list(map(abs, _evaluate(argument, columns, runs)))
+        case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as arguments, keywords=[]):
+            choices = [_evaluate(argument, columns, runs) for argument in arguments]
+            return list(map(min if name == "min" else max, *choices))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             sides = _evaluate(left, columns, runs), _evaluate(right, columns, runs)
             return list(map(_OPERATORS[type(op)], *sides))
-    raise ValueError(f"{ast.unparse(node)} is not a variable, a number or arithmetic")
+    raise ValueError(f"{ast.unparse(node)} is not a variable, a number, one of + - * / **, min, max or abs")
