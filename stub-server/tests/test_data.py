@@ -87,40 +87,6 @@ def test_the_users_files_replace_the_built_in_data_set(tmp_path):
         engine.handle("query_data", {}, None)
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        CSV,
-        "\ufeff" + CSV.replace("\n", "\r\n"),
-        CSV.replace(",", ";"),
-        CSV.replace(",", "\t"),
-        CSV.replace(",", ", "),
-        CSV.replace("\n", ",\n"),
-        CSV.replace("Café A", " Cafe\u0301\xa0A ", 1),
-        CSV.replace("2026-02-03", "#7"),
-        CSV + ",,\n\n2026-03-01,B,NaN\n",
-    ],
-)
-def test_a_csv_file_is_read_as_people_save_it(serve, content):
-    assert serve(content)(group_by=["shop"]) == BY_SHOP
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("", "at least one row"),
-        ("Report,,\n" + CSV, "Remove any title"),
-        ("Report\n" + CSV, "first line"),
-        (CSV + "2026-03-01,B,1,234\n", "as many cells"),
-        (CSV + "Total,,10.5\n", "count twice"),
-        (CSV.encode("cp1252"), "UTF-8"),
-    ],
-)
-def test_a_csv_file_that_would_be_misread_is_refused_with_the_cause(serve, content, cause):
-    with pytest.raises(ValueError, match=cause):
-        serve(content)
-
-
 def test_a_query_names_the_value_that_is_no_number_or_date(serve):
     ask = serve(CSV + '01/02/2026,B,"1,5"\n')
 

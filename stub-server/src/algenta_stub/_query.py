@@ -7,8 +7,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ._csv import from_csv
 from ._datasets import dataset
+from ._dates import compare_dates, find_non_date, is_day
 from ._errors import Json, invalid
+from ._requests import checked
 from ._tables import Kind, Table, from_records
 
 _ORDERINGS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
@@ -33,7 +36,7 @@ def query(request: Json, datasets: Mapping[str, Table]) -> Json:
 
     tests = [_condition(table, condition) for condition in filters.get("conditions", ())]
     where = " AND ".join([f"{_sql(table, measure)} IS NOT NULL", *(sql for sql, _ in tests)])
-    groups = [_sql(table, key) for key in keys]
+    groups = [_sql(table, key, spelt=key in table.spelt) for key in keys]
     measured = _sql(table, measure) + ("::INTEGER" if table.columns[measure] == "boolean" else "")
     rows = table.select(
         f"""SELECT {", ".join([*groups, f"round({aggregation}({measured}), 6) AS value"])}
@@ -79,15 +82,21 @@ def query(request: Json, datasets: Mapping[str, Table]) -> Json:
 
 def _source(request: Json, datasets: Mapping[str, Table]) -> tuple[str, Table]:
     source, *others = request.get("sources") or [{}]
-    if others or source.keys() & {"csv", "url"}:
+    if others or "url" in source:
         raise invalid(
-            "The stub reads one source: a data set by its id, records or json_str. It fetches no URL."
+            "The stub reads one source: a data set by its id, records, csv or json_str. It fetches no URL."
         )
+    if "csv" in source:
+        try:
+            return source.get("name", "csv"), from_csv(source["csv"])
+        except ValueError as error:
+            raise invalid(f"csv cannot be read. {error}") from None
     if "json_str" in source:
         try:
             source = {**source, "records": json.loads(source["json_str"])}
         except (ValueError, RecursionError):
             raise invalid("json_str is not JSON.") from None
+        checked("query_data", {"sources": [source]})
     if "records" in source:
         return source.get("name", "records"), from_records(source["records"])
     names = [source[field] for field in ("dataset_id", "source_id", "table") if field in source]
@@ -106,8 +115,8 @@ def _column(table: Table, hint: str) -> str:
     raise invalid(f"There is no column {hint!r}. The columns are {', '.join(table.columns)}.")
 
 
-def _sql(table: Table, name: str) -> str:
-    return f"c{list(table.columns).index(name)}"
+def _sql(table: Table, name: str, *, spelt: bool = False) -> str:
+    return f"{'s' if spelt else 'c'}{list(table.columns).index(name)}"
 
 
 def _condition(table: Table, condition: Json) -> tuple[str, list[Any]]:
@@ -121,17 +130,49 @@ def _condition(table: Table, condition: Json) -> tuple[str, list[Any]]:
         raise invalid(
             f"{op} on {name!r} needs {'values' if op == 'in' else 'a value'}. For null, use is_null."
         )
+    if name in table.spelt and op not in _ORDERINGS:
+        return _match_spelling(table, name, values)
     if wrong := [value for value in values if type(value) not in _VALUES[kind]]:
         holds = _not_numbers(table, name) if kind == "text" else f"Column {name!r} holds {kind}s."
         raise invalid(f"{holds} It cannot be compared with {wrong[0]!r}.")
-    if op not in _ORDERINGS:
-        return f"{column} IN ({', '.join('?' * len(values))})", values
-    not_dates = rf"SELECT {column} FROM data WHERE NOT regexp_matches({column}, '^\d{{4}}-\d\d') LIMIT 1"
-    if kind == "text" and (found := table.select(not_dates)):
-        raise invalid(
-            f"{op} needs numbers, or dates such as 2026-01-31. Column {name!r} has {found[0][0]!r}."
-        )
-    return f"{column} {_ORDERINGS[op]} ?", values
+    if kind == "text":
+        return _compare_text(table, name, op, values)
+    if op in _ORDERINGS:
+        return f"{column} {_ORDERINGS[op]} ?", values
+    return _is_among(column, values), values
+
+
+def _is_among(column: str, values: list[Any]) -> str:
+    return f"{column} IN ({', '.join('?' * len(values))})"
+
+
+def _compare_text(table: Table, name: str, op: str, values: list[Any]) -> tuple[str, list[Any]]:
+    """Dates are compared in time. Other text can only be equal."""
+    column = _sql(table, name)
+    if (non_date := find_non_date(table, column)) is None:
+        return compare_dates(table, column, op, values)
+    # A day that no cell spells may still be there, written in another way.
+    days = filter(is_day, values)
+    if op in _ORDERINGS or not all(table.select(f"FROM data WHERE {column} = ? LIMIT 1", [d]) for d in days):
+        raise invalid(f"{op} needs numbers, or dates such as 2026-01-31. Column {name!r} has {non_date!r}.")
+    return _is_among(column, values), values
+
+
+def _match_spelling(table: Table, name: str, values: list[Any]) -> tuple[str, list[Any]]:
+    """Equality in a column that may hold codes: text matches its spelling, a number its only one."""
+    number, text = _sql(table, name), _sql(table, name, spelt=True)
+    spellings = []
+    for value in values:
+        if isinstance(value, str):
+            spellings.append(value)
+            continue
+        found = [
+            row[0] for row in table.select(f"SELECT DISTINCT {text} FROM data WHERE {number} = ?", [value])
+        ]
+        if len(found) > 1:
+            raise invalid(f"Column {name!r} writes {value} as {sorted(found)}. Give those you mean, as text.")
+        spellings += found
+    return (_is_among(text, spellings), spellings) if spellings else ("false", [])
 
 
 def _not_numbers(table: Table, name: str) -> str:
@@ -139,6 +180,8 @@ def _not_numbers(table: Table, name: str) -> str:
     column = _sql(table, name)
     [(value,)] = table.select(
         f"""SELECT {column} FROM data
-        ORDER BY {column} IS NULL, TRY_CAST({column} AS DOUBLE) IS NOT NULL, rowid LIMIT 1"""
+        ORDER BY regexp_full_match({column}, ?) NULLS LAST, TRY_CAST({column} AS DOUBLE) NOTNULL, rowid
+        LIMIT 1""",
+        [r"[-+($€£¥ ]*\d[\d., ]*[-)$€£¥]*"],
     )
     return f"Column {name!r} holds text such as {value!r}, not numbers such as 1234.5."

@@ -7,7 +7,7 @@ import functools
 import json
 import random
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._errors import Json, invalid
@@ -34,12 +34,18 @@ class Table:
     Attributes:
         columns: The names of the columns, in order, and what each holds.
         row_count: How many rows it has.
+        spelt: The columns that write one number in two ways, as versions `1.1` and `1.10` do. SQL has their
+            text too, as `s0`, `s1` and so on.
     """
 
     def __init__(
-        self, columns: dict[str, Kind], row_count: int, load: Callable[[], "DuckDBPyConnection"]
+        self,
+        columns: dict[str, Kind],
+        row_count: int,
+        load: Callable[[], "DuckDBPyConnection"],
+        spelt: Collection[str] = (),
     ) -> None:
-        self.columns, self.row_count = columns, row_count
+        self.columns, self.row_count, self.spelt = columns, row_count, spelt
         self._connection, self._lock = functools.cache(load), threading.Lock()
 
     def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -102,7 +108,9 @@ def connect() -> "DuckDBPyConnection":
 
     # One thread adds in one order, so a sum is the same each time.
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config={"threads": 1, "temp_directory": "", **offline})
+    connection = duckdb.connect(config={"threads": 1, "temp_directory": "", **offline})
+    # No answer depends on the machine's time zone, and nothing is printed.
+    return connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
 
 
 def seal(connection: "DuckDBPyConnection") -> "DuckDBPyConnection":
