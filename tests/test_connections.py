@@ -10,7 +10,7 @@ import pytest
 from algenta_contract.engine import close_idle_connections, run
 from algenta_contract.types._errors import ConfigurationError, Fault
 from algenta_stub._port import reserved_port
-from support.wire import DONE, NEW, Client, wire_server
+from support.wire import DONE, NEW, OLD, Client, wire_server
 
 OK = {"done": True}
 
@@ -43,7 +43,9 @@ def test_calls_beyond_the_limit_wait_their_turn(wire):
     assert len({call.port for call in wire.of("tools/call")}) == 3
 
 
-def test_a_call_that_times_out_in_the_queue_was_not_sent(wire, hurried):
+@pytest.mark.parametrize("version", [OLD, NEW])
+def test_a_call_that_times_out_in_the_queue_was_not_sent(wire, hurried, version):
+    wire.version = version
     client, release = Client(wire.url, max_connections=1), threading.Event()
     wire.on["tools/call"] = [lambda request: (release.wait(60), request.result(DONE))]
     first, second = client.start("query_data"), client.start("execute_decision")
@@ -59,6 +61,7 @@ def test_a_call_that_times_out_in_the_queue_was_not_sent(wire, hurried):
     assert ("was not sent" in str(fault), "max_connections" in str(fault)) == (True, True)
     assert (fault.may_have_acted, len(wire.of("tools/call"))) == (False, 1)
     assert client.call("query_data") == OK
+    assert [call.message["params"]["name"] for call in wire.of("tools/call")] == ["query_data"] * 2
 
 
 def test_a_call_that_times_out_while_connecting_was_not_sent(wire, hurried):

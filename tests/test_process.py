@@ -106,3 +106,14 @@ for files in (20, 3):
         )
 
     assert said.startswith("done\nThis process has too many open files")
+
+
+def test_a_process_deletes_its_session_when_it_exits():
+    code = "import sys; from support.wire import Client; Client(sys.argv[1]).call('query_data')"
+    with wire_server() as wire:
+        wire.on["listen"] = [lambda request: (request.stream(), request.rfile.read(1))]
+        command = [sys.executable, "-X", "dev", "-c", code, wire.url]
+        with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
+            assert complaints(process) == []
+
+    assert [request.headers["mcp-session-id"] for request in wire.of("DELETE")] == ["session-1"]

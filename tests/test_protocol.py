@@ -1,19 +1,26 @@
 """Both versions of MCP, and what servers and gateways other than Algenta's own do within them."""
 
+import asyncio
 import gc
+import json
+import logging
 import queue
 import threading
+from importlib import metadata
 
+import httpx2
 import pytest
+from mcp.types import Tool
 
-from algenta_contract.engine import call_timeout, resolve_endpoint, run
+from algenta_contract.config._endpoint import resolve_endpoint
+from algenta_contract.engine import call_timeout, run
 from algenta_contract.engine._connection import Connection
-from algenta_contract.engine._dispatcher import HttpDispatcher
 from algenta_contract.types._errors import Fault, KeyRefused
-from support.script import KEY
+from support.script import HOOK, KEY
 from support.wire import DONE, NEW, OLD, Client, tool, wire_server
 
 OK = {"done": True}
+EXECUTE = Tool.model_validate(tool("execute_decision"))
 
 
 @pytest.fixture
@@ -29,13 +36,14 @@ def fault_of(client, name="execute_decision"):
 
 
 def test_each_release_is_spoken_to_in_the_new_version_with_a_handshake_of_one_request(server, monkeypatch):
-    sent, post = [], HttpDispatcher._post
+    sent, send = [], httpx2.AsyncHTTPTransport.handle_async_request
 
-    def recording(self, message, headers):
-        sent.append((message["method"], headers.get("mcp-protocol-version")))
-        return post(self, message, headers)
+    async def recording(self, request):
+        if request.url == server.url:
+            sent.append((json.loads(request.content)["method"], request.headers["mcp-protocol-version"]))
+        return await send(self, request)
 
-    monkeypatch.setattr(HttpDispatcher, "_post", recording)
+    monkeypatch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", recording)
     client = Client(server.url, api_key=KEY)
     assert "error" not in client.call("get_contract") | client.call("get_contract")
 
@@ -126,8 +134,7 @@ def test_a_servers_request_is_answered_even_when_every_connection_is_taken(wire,
 
 
 def test_a_ping_on_the_sessions_own_stream_is_answered_and_the_stream_closes_when_idle(wire, monkeypatch):
-    monkeypatch.setattr("algenta_contract.engine._listener._OPENING_SECONDS", 60)
-    monkeypatch.setattr("algenta_contract.engine._listener.IDLE_SECONDS", 0)
+    monkeypatch.setattr("algenta_contract.engine._session._IDLE_SECONDS", 0)
     streams, answered, closed = queue.Queue(), threading.Event(), threading.Event()
 
     def listen(request):
@@ -144,14 +151,14 @@ def test_a_ping_on_the_sessions_own_stream_is_answered_and_the_stream_closes_whe
     wire.on = {"listen": [listen], "tools/call": [ask_first]}
     wire.on["answer"] = [lambda request: (request.reply(202), answered.set())]
 
-    assert Client(wire.url, max_connections=50).call("execute_decision") == OK
+    result = run(Client(wire.url).connection.call_tool(EXECUTE, {}))
+    assert result["content"] == DONE["content"]
     assert wire.of("answer")[0].message == {"jsonrpc": "2.0", "id": "p", "result": {}}
     assert closed.wait(60)
 
 
 @pytest.mark.parametrize("answer", ["405", "silence", "stream"])
-def test_a_warm_call_does_not_ask_for_the_sessions_stream_again(wire, monkeypatch, answer):
-    monkeypatch.setattr("algenta_contract.engine._listener._OPENING_SECONDS", 0.2)
+def test_a_warm_call_does_not_ask_for_the_sessions_stream_again(wire, answer):
     replies = {"silence": [lambda r: None], "stream": [lambda r: (r.stream(), r.rfile.read(1))], "405": []}
     wire.on["listen"], client = replies[answer], Client(wire.url)
 
@@ -326,23 +333,105 @@ def test_a_calls_timeout_outlasts_the_servers(name, arguments, seconds):
     assert call_timeout(resolve_endpoint(), name, arguments) == seconds
 
 
-def test_we_rely_on_the_sdks_provisional_dispatcher_lifecycle(wire, monkeypatch):
-    """`ClientSession` starts `run()` with its handlers on entry, and cancels it on exit."""
-    events, real = queue.Queue(), HttpDispatcher.run
+def test_an_empty_cursor_is_a_cursor(wire):
+    wire.on["tools/list"] = [lambda request: request.result({"tools": [tool("first")], "nextCursor": ""})]
 
-    async def recording(self, *handlers, task_status):
-        events.put([callable(handler) for handler in handlers])
-        try:
-            await real(self, *handlers, task_status=task_status)
-        finally:
-            events.put("ended")
+    assert list(Client(wire.url).tools()) == ["first", "query_data", "log_decision", "execute_decision"]
+    assert wire.of("tools/list")[1].message["params"]["cursor"] == ""
 
-    monkeypatch.setattr(HttpDispatcher, "run", recording)
+
+@pytest.mark.parametrize("version", [OLD, NEW])
+def test_the_client_gives_its_own_name_and_version(wire, version):
+    wire.version = version
+    Client(wire.url).call("query_data")
+
+    if version == OLD:
+        info = wire.of("initialize")[0].message["params"]["clientInfo"]
+    else:
+        info = wire.of("tools/call")[0].message["params"]["_meta"]["io.modelcontextprotocol/clientInfo"]
+    assert info == {"name": "algenta-contract", "version": metadata.version("algenta-contract")}
+
+
+@pytest.mark.parametrize("version", [OLD, NEW])
+def test_a_cancelled_call_hangs_up_and_in_the_old_version_also_says_so(wire, version):
+    arrived, hung_up, told = threading.Event(), threading.Event(), threading.Event()
+    wire.version, client = version, Client(wire.url, max_connections=1)
+    wire.on["tools/call"] = [lambda request: (arrived.set(), request.rfile.read(1), hung_up.set())]
+    wire.on["notifications/cancelled"] = [lambda request: told.set()]  # It is never answered.
+
+    async def cancel(call):
+        task = asyncio.create_task(call)
+        assert await asyncio.to_thread(arrived.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+
+    run(cancel(client.start("execute_decision")))
+
+    assert hung_up.wait(60)
+    assert client.call("query_data") == OK
+    assert version == NEW or told.wait(60)
+    cancelled = [request.message["params"]["requestId"] for request in wire.of("notifications/cancelled")]
+    assert cancelled == ([wire.of("tools/call")[0].message["id"]] if version == OLD else [])
+
+
+@pytest.mark.parametrize("cause", ["idle", "dropped"])
+def test_a_session_that_is_no_longer_needed_is_deleted(wire, monkeypatch, cause):
+    deleted = threading.Event()
+    wire.on["DELETE"] = [lambda request: (request.reply(204), deleted.set())]
+    if cause == "idle":
+        monkeypatch.setattr("algenta_contract.engine._session._IDLE_SECONDS", 0)
     connection = Connection(resolve_endpoint(base_url=wire.url))
     run(connection.server())
-    assert (events.get_nowait(), events.empty()) == ([True] * 3, True)
+    if cause == "dropped":
+        run(connection.call_tool(EXECUTE, {}))
+        del connection
+        gc.collect()
 
-    del connection
-    run(Connection(resolve_endpoint(base_url=wire.url)).list_tools(accept_stale=False))
-    gc.collect()
-    assert "ended" in [events.get(timeout=60) for _ in range(3)]
+    assert deleted.wait(60)
+    assert wire.of("DELETE")[0].headers["mcp-session-id"] == "session-1"
+
+
+def test_a_session_is_not_deleted_under_a_call_that_still_uses_it(wire):
+    arrived, replaced = threading.Event(), threading.Event()
+    wire.on["tools/call"] = [
+        lambda request: (arrived.set(), replaced.wait(60), request.result(DONE)),
+        lambda request: request.reply(403),
+    ]
+    client = Client(wire.url)
+    slow, refused, later = (client.start(name) for name in ("execute_decision", "query_data", "query_data"))
+
+    async def together():
+        task = asyncio.create_task(slow)
+        assert await asyncio.to_thread(arrived.wait, 60)
+        await asyncio.gather(refused, return_exceptions=True)
+        await later
+        deletions = wire.of("DELETE")
+        replaced.set()
+        return await task, deletions
+
+    result, deletions = run(together())
+    assert (result["content"], deletions) == (DONE["content"], [])
+    assert wire.of("tools/call")[-1].headers["mcp-session-id"] == "session-2"
+
+
+@pytest.mark.parametrize("event", [{"method": "ping", "id": 1, "params": 7}, {"method": "x", "id": []}])
+def test_a_flawed_message_from_the_server_does_not_fail_the_call(wire, event):
+    wire.on["tools/call"] = [lambda request: request.stream(event, request.answer(result=DONE))]
+
+    assert Client(wire.url).call("execute_decision") == OK
+
+
+def test_arguments_that_are_not_valid_text_do_not_end_the_session(wire):
+    client = Client(wire.url)
+
+    assert client.call("query_data", note="\ud83d") == client.call("query_data") == OK
+    assert len(wire.of("initialize")) == 1
+
+
+def test_the_sdk_logs_no_argument_result_or_url(wire, caplog):
+    caplog.set_level(logging.DEBUG)
+    echo = {"content": [{"type": "text", "text": json.dumps({"url": HOOK})}]}
+    wire.on["tools/call"] = [lambda request: request.stream(request.answer(result=echo))]
+    Client(f"{wire.url}?token={KEY}").call("execute_decision", webhook_url=HOOK)
+
+    assert [secret for secret in (KEY, HOOK) if secret in caplog.text] == []

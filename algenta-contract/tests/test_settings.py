@@ -9,7 +9,7 @@ from mcp.types import Tool
 
 from algenta_contract import AlgentaError, ConfigurationError, Guardrails
 from algenta_contract.adapter import Request
-from algenta_contract.engine import resolve_endpoint
+from algenta_contract.config._endpoint import resolve_endpoint
 from algenta_contract.rules import Policy
 
 

@@ -6,7 +6,8 @@ import json
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 
-from algenta_contract.engine import connection_to, resolve_endpoint, run
+from algenta_contract.config._endpoint import resolve_endpoint
+from algenta_contract.engine import connection_to, run
 from support.script import text_result
 from support.servers import serving
 
@@ -35,7 +36,7 @@ class Client:
 
 
 class Request(BaseHTTPRequestHandler):
-    """A request and the ways to answer it. `kind` is its JSON-RPC method, "answer", "listen" or "GET"."""
+    """A request and the ways to answer it. `kind` is its JSON-RPC method, "answer", "listen" or its verb."""
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -43,13 +44,13 @@ class Request(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.message = json.loads(body or "{}")
-        self.kind = self.message.get("method", "answer" if body else "GET")
+        self.kind = self.message.get("method", "answer" if body else self.command)
         if self.kind == "GET" and self.path.endswith("/mcp") and "last-event-id" not in self.headers:
             self.kind = "listen"
         with contextlib.suppress(ConnectionError):
             self.wire.serve(self)
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def handle(self):
         with contextlib.suppress(ConnectionError):

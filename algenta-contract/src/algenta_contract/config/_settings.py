@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 
 import httpx2
 
-from ..engine import (
+from ..tools import DEFAULT_MAX_RESULT_CHARS
+from ..types._errors import ConfigurationError
+from ..types._profiles import DEFAULT_PROFILE, ToolProfile, profile_named
+from ..types._secrets import names_a_secret
+from ._endpoint import (
     DEFAULT_CONNECT_TIMEOUT,
     DEFAULT_MAX_CONNECTIONS,
     DEFAULT_MAX_REPLY_BYTES,
@@ -14,10 +18,6 @@ from ..engine import (
     resolve_endpoint,
     url_holds_a_secret,
 )
-from ..tools import DEFAULT_MAX_RESULT_CHARS
-from ..types._errors import ConfigurationError
-from ..types._profiles import DEFAULT_PROFILE, ToolProfile, profile_named
-from ..types._secrets import names_a_secret
 from ._guardrails import Guardrails, check_guardrails, checked_count, checked_names
 
 _LEAST_RESULT_CHARS = 1000

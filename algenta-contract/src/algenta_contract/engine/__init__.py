@@ -1,38 +1,28 @@
-"""Speaking MCP to an engine over HTTP."""
+"""Speaking MCP to an engine over HTTP.
 
-from ..config._endpoint import (
-    API_KEY_VARIABLE,
-    BASE_URL_VARIABLE,
-    DEFAULT_CONNECT_TIMEOUT,
-    DEFAULT_MAX_CONNECTIONS,
-    DEFAULT_MAX_REPLY_BYTES,
-    DEFAULT_READ_TIMEOUT,
-    Endpoint,
-    resolve_endpoint,
-    url_holds_a_secret,
-)
-from ._connection import ServerFacts, connection_to
+A call goes down through these modules, all on the event loop of `_loop`:
+
+    _connection   the cached tool list, the deadline, and whether to send again
+    _session      the MCP SDK's session: handshake, pages, a server's questions
+    _http         the HTTP client that the SDK sends with
+    _exchange     one message on the wire, and how far it got
+    _pool         sockets, TLS and proxies
+
+On the way back `_reader` screens the reply, and `_faults` says what a failure means.
+"""
+
+from ._connection import ServerFacts, call_timeout, connection_to
 from ._faults import of_mcp_error
 from ._loop import interrupt_with_this_thread, run, run_async
 from ._pool import close_idle_connections
-from ._timeouts import call_timeout
 
 __all__ = [
-    "API_KEY_VARIABLE",
-    "BASE_URL_VARIABLE",
-    "DEFAULT_CONNECT_TIMEOUT",
-    "DEFAULT_MAX_CONNECTIONS",
-    "DEFAULT_MAX_REPLY_BYTES",
-    "DEFAULT_READ_TIMEOUT",
-    "Endpoint",
     "ServerFacts",
     "call_timeout",
     "close_idle_connections",
     "connection_to",
     "interrupt_with_this_thread",
     "of_mcp_error",
-    "resolve_endpoint",
     "run",
     "run_async",
-    "url_holds_a_secret",
 ]

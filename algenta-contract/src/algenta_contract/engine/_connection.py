@@ -10,21 +10,19 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import cachetools
-from mcp import types
-from mcp.shared.exceptions import MCPError
-from pydantic import TypeAdapter, ValidationError
+from mcp import MCPError, types
+from pydantic import TypeAdapter
 
 from ..config._endpoint import Endpoint
 from ..types import _json
 from ..types._errors import Fault
 from ..types._profiles import PROFILE_TOOLS, is_read
 from ..types._secrets import Redactor
-from ._dispatcher import exchanges
-from ._exchange import Exchange
-from ._faults import RateLimited, Refused, of_mcp_error
+from ._faults import RateLimited, TurnedAway, of_mcp_error
+from ._http import current_attempt, new_attempt
+from ._loop import spawn
 from ._replies import EngineError, read_error, text_of
-from ._session import Session
-from ._timeouts import call_timeout
+from ._session import SDK_ERRORS, Session
 
 T = TypeVar("T")
 Tools = tuple[types.Tool, ...]
@@ -36,6 +34,9 @@ _MAX_CALLERS = 1024
 _PAUSES = (0.05, 0.15, 0.45)
 _LONGEST_PAUSE = 2.0
 _LONGEST_PASSING_ERROR = 4096
+_CONNECT_DATA_EXTRA = 60.0  # The MCP server gives it 120 s, where other tools get 60.
+_DEFAULT_POLL = 30.0
+_LONGEST_POLL = 3600.0  # A model writes this number.
 _TOOLS = TypeAdapter(Tools)
 
 
@@ -47,7 +48,7 @@ class ServerFacts(NamedTuple):
 
 
 class Connection:
-    """Its coroutines run only on the shared loop."""
+    """Lists and calls one engine's tools as one caller. Its coroutines run only on the shared loop."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
@@ -64,8 +65,7 @@ class Connection:
     async def list_tools(self, *, accept_stale: bool) -> Tools:
         """Fetch the list. Callers that ask at the same time share one fetch."""
         if self._listing is None or self._listing.done():
-            self._listing = asyncio.create_task(self._fetch_tools())
-            self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self._listing = spawn(self._fetch_tools())
         listing = self._listing
         if accept_stale and self._tools is not None:
             # An outage should fail only the calls that meet it, and not a run whose list has expired.
@@ -94,8 +94,9 @@ class Connection:
         async def send(session: Session) -> dict[str, Any]:
             try:
                 envelope = await session.call_tool(tool, arguments, meta)
-            except MCPError as refusal:
-                if refusal.code != types.INVALID_PARAMS:
+            except MCPError:
+                refusal = attempt[-1].error if (attempt := current_attempt.get()) else None
+                if not isinstance(refusal, MCPError) or refusal.code != types.INVALID_PARAMS:
                     raise
                 code = "unknown_tool" if "unknown tool" in refusal.message.lower() else "invalid_arguments"
                 envelope = {"structuredContent": {"error": {"code": code, "message": refusal.message}}}
@@ -143,45 +144,53 @@ class Connection:
 
     async def _attempt(self, send: Callable[[Session], Awaitable[T]], deadline: float, timeout: float) -> T:
         address, session = self._endpoint.address, None
-        made: list[tuple[str, Exchange]] = []
-        noting = exchanges.set(made)
-        try:
-            async with asyncio.timeout(deadline - time.monotonic()):
-                session = self._session or await self._open()
-                return await send(session)
-        except TimeoutError:
-            waiting = f"The request to {address} was not sent: the handshake took over {timeout:g} s."
-            fault = made[-1][1].timed_out(timeout) if made else Fault(waiting, may_have_acted=False)
-        except MCPError as error:
-            if not isinstance(meaning := of_mcp_error(error, address), Fault):
-                raise meaning from None
-            fault = meaning
-            self._forget(session)
-        except (ValidationError, RuntimeError):  # The SDK's ways of refusing a result.
-            fault = Fault(f"{address} sent a reply that is not valid MCP.", may_have_acted=True)
-        except Fault as raised:
-            fault = raised
-        finally:
-            exchanges.reset(noting)
-        # Only a tool call acts. There are several if the server answered the first with a question.
-        calls = [exchange.left for method, exchange in made if method == "tools/call"]
-        fault.may_have_acted = len(calls) > 1 or (fault.may_have_acted and any(calls))
-        if isinstance(fault, Refused):
-            self._forget(session)
-        raise fault
+        with new_attempt() as attempt:
+            try:
+                async with asyncio.timeout(deadline - time.monotonic()):
+                    session = await self._open_session()
+                    with session.in_use():
+                        return await send(session)
+            except TimeoutError:
+                waiting = f"The request to {address} was not sent: the handshake took over {timeout:g} s."
+                error: Exception = (
+                    attempt[-1].timed_out(timeout) if attempt else Fault(waiting, may_have_acted=False)
+                )
+            except SDK_ERRORS:
+                # The SDK's exception says only that a request failed. Its exchange knows why.
+                invalid = Fault(f"{address} sent a reply that is not valid MCP.", may_have_acted=True)
+                error = (attempt and attempt[-1].error) or invalid
+                # A server that restarted with other settings refuses the old session, in ways that vary.
+                if self._session is session and isinstance(error, MCPError | TurnedAway):
+                    self._session = None
+            except Fault as fault:
+                error = fault
+            # Only a tool call acts. There are several if the server answered the first with a question.
+            calls = [exchange.left for exchange in attempt if exchange.method == "tools/call"]
+        if isinstance(error, MCPError):
+            error = of_mcp_error(error, address)
+        if isinstance(error, Fault):
+            error.may_have_acted = len(calls) > 1 or (error.may_have_acted and any(calls))
+        raise error from None
 
-    def _forget(self, session: Session | None) -> None:
-        """A server that restarted with other settings refuses the old session, in ways that vary."""
-        if self._session is session:
-            self._session = None
-
-    async def _open(self) -> Session:
+    async def _open_session(self) -> Session:
+        """The session, newly opened if there is none."""
         async with self._handshake:
-            if self._session is None:
-                session = Session(self._endpoint, self._expire_tools)
-                await session.open()
+            if self._session is None or self._session.has_ended():
+                session = Session(self._endpoint)
+                await session.open(self._expire_tools)
                 self._session = session
             return self._session
+
+
+def call_timeout(endpoint: Endpoint, tool_name: str, arguments: dict[str, Any]) -> float:
+    """Seconds for one call, resends included: the read timeout, plus what the server adds for this tool."""
+    if tool_name == "connect_data":
+        return endpoint.read_timeout + _CONNECT_DATA_EXTRA
+    if tool_name == "poll_job":
+        asked = arguments.get("timeout_seconds")
+        wait = asked if isinstance(asked, int | float) and asked > 0 else _DEFAULT_POLL
+        return endpoint.read_timeout + min(wait, _LONGEST_POLL)
+    return endpoint.read_timeout
 
 
 def _is_repeatable(tool: types.Tool) -> bool:

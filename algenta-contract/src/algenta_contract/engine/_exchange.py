@@ -1,23 +1,29 @@
-"""One HTTP request, and how far it got. That decides whether the engine may have acted."""
+"""One message on the wire, and how far it got. That decides whether the engine may have acted."""
 
-import itertools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import aclosing
-from typing import Any, Literal, TypeVar
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing
+from contextvars import ContextVar
+from typing import Any, Literal
 
 import httpx2
-from mcp.shared.exceptions import MCPError
+from mcp import MCPError
 
 from ..config._endpoint import Endpoint
 from ..types._errors import AlgentaError, ConfigurationError, Fault
+from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
 from . import _faults
-from ._pool import NEW_SOCKET, pooled_client
-from ._proxies import proxy_for
+from ._loop import spawn
+from ._pool import borrow_socket, queue_for
+from ._proxies import proxy_advice
+from ._reader import Outbox, Reader
 
-T = TypeVar("T")
+Send = Callable[..., Awaitable[httpx2.Response]]
 
 _MAX_REDIRECTS = 3
 _TURNED_AWAY = (307, 308, 401, 403)
+_ONE_WAY_SECONDS = 5.0
+_running: ContextVar["Exchange"] = ContextVar("algenta_exchange")
 
 
 class QuietURL(httpx2.URL):
@@ -32,64 +38,45 @@ class QuietURL(httpx2.URL):
 
 
 class Exchange:
-    """A POST of `body`, or a GET without one.
+    """The HTTP requests for one message: its POST, redirects, a login, and GETs that resume its stream.
 
     Attributes:
-        url: Where it went in the end.
+        id: The JSON-RPC id, if the message is a request.
         connected: It got as far as a socket to the engine.
         left: Some of it was written to the engine's socket, and it was not turned away.
+        error: Why it got no result.
+        canonical_url: Where the session's next request goes. A redirect for a final slash is remembered.
     """
 
-    def __init__(
-        self, endpoint: Endpoint, url: httpx2.URL, headers: Mapping[str, str], body: bytes | None = None
-    ) -> None:
-        self._endpoint, self._headers, self._body = endpoint, headers, body
-        self.url, self.connected, self.left = url, False, False
+    def __init__(self, endpoint: Endpoint, url: QuietURL, message: dict[str, Any]) -> None:
+        self.method = message.get("method")
+        self.id = self.method and message.get("id")
+        self.connected, self.left = False, False
+        self.error: AlgentaError | MCPError | None = None
+        self.reader = Reader(endpoint, self.method, self.id)
+        self._endpoint = endpoint
+        self._url = self.canonical_url = url
+        self._tool = message.get("params", {}).get("name")
         self._waits_for: Literal["its turn", "auth", "a socket", "the reply"] = "its turn"
+        self._socket = AsyncExitStack()
+        self._task: asyncio.Task[None] | None = None
 
-    async def run(
-        self,
-        read: Callable[[httpx2.Response], Awaitable[T]],
-        *,
-        queue: bool = True,
-        new_socket: bool = False,
-        longest_silence: float | None = None,
-    ) -> T:
-        """Send the request, and hand its open response to `read`."""
-        endpoint = self._endpoint
-        extensions = {
-            "timeout": {"connect": endpoint.connect_timeout, "read": longest_silence},
-            "trace": self._trace,
-            NEW_SOCKET: new_socket,
-        }
-        method, auth = "POST" if self._body else "GET", endpoint.auth and _WatchedAuth(self._authorize)
-        try:
-            async with pooled_client(self.url, endpoint.max_connections, queue=queue) as client:
-                for redirects in itertools.count():
-                    self._waits_for = "a socket"
-                    request = httpx2.Request(
-                        method, self.url, headers=self._headers, content=self._body, extensions=extensions
-                    )
-                    request.url = self.url
-                    async with aclosing(await client.send(request, auth=auth, stream=True)) as response:
-                        if redirects == _MAX_REDIRECTS or (target := _redirect(response)) is None:
-                            return await read(response)
-                    self.url, self.left = QuietURL(target, endpoint.address), False
-        except (AlgentaError, MCPError):
-            raise
-        except Exception as error:
-            failure = error
-        # Raised out here, so as not to chain the client's exception, which holds the request and its key.
-        if self._waits_for == "auth" and not self.left:
-            raise ConfigurationError(f"Nothing was done, because auth= caused {type(failure).__name__}.")
-        fault = _faults.of_exception(failure, endpoint.address, proxy_for(self.url))
-        fault.may_have_acted = self.left
-        raise fault
+    def start(self, request: httpx2.Request, send: Send) -> Outbox:
+        """Make a request in a task of its own, which can be cancelled without harm to the SDK's tasks."""
+        outbox = self.reader.outbox = Outbox()
+        self._task = spawn(self._run(request, send))
+        self._task.add_done_callback(lambda task: outbox.put_nowait(None))
+        return outbox
+
+    def stop(self) -> None:
+        """Send and read no more, and let go of the result: the SDK keeps the last context that it ran in."""
+        if self._task:
+            self._task.cancel()
+        self._task = self.error = self.reader.result = None
 
     def timed_out(self, seconds: float) -> Fault:
-        """The fault of a call whose time ran out during this request."""
-        address, within = self._endpoint.address, f"within {seconds:g} s"
-        proxied = _faults.by_way_of(proxy_for(self.url))
+        """The fault of a call whose time ran out during this exchange."""
+        address, within, proxied = self._endpoint.address, f"within {seconds:g} s", proxy_advice(self._url)
         if self.left or self._waits_for == "the reply":
             advice = proxied or " Check the engine's load, or allow more time."
             return Fault(f"{address} did not answer {within}.{advice}", may_have_acted=self.left)
@@ -101,58 +88,83 @@ class Exchange:
         }[self._waits_for]
         return Fault(f"The request to {address} was not sent: {reason}", may_have_acted=False)
 
+    async def _run(self, request: httpx2.Request, send: Send) -> None:
+        _running.set(self)
+        self._accept, is_accepted = request.headers["accept"], False
+        # A notification or an answer skips the queue, where it could wait for the very call that needs it.
+        # So could a call for a stream that only listens, so those have a queue of their own.
+        is_one_way = not self.id and request.method != "GET"
+        queue = queue_for(self._url, self._endpoint.max_connections, "requests" if self.id else "listeners")
+        try:
+            async with (
+                asyncio.timeout(_ONE_WAY_SECONDS) if is_one_way else queue,
+                self._socket,
+                aclosing(await self._follow_redirects(request, send)) as response,
+            ):
+                await self.reader.check_status(response)
+                is_accepted = True
+                await self.reader.read(response)
+        except Exception as error:
+            # However a server refuses to resume a stream, the request itself had arrived.
+            if is_accepted or request.method == "POST":
+                self.error = self._explain(error)
+                self.reader.fail(self.error)
+
+    async def _follow_redirects(self, request: httpx2.Request, send: Send) -> httpx2.Response:
+        for hops_left in reversed(range(_MAX_REDIRECTS + 1)):
+            request.url, self._waits_for = self._url, "auth"
+            response = await send(request, stream=True)
+            self._waits_for = "the reply"
+            if response.status_code not in (307, 308) or not response.next_request or not hops_left:
+                break
+            old, new = self._url, response.next_request.url
+            if old.host == new.host and old.path != new.path and old.path.rstrip("/") == new.path.rstrip("/"):
+                # Behind a proxy that ends TLS, a server that only wants its slash names the wrong origin.
+                self._url = self.canonical_url = QuietURL(old.copy_with(path=new.path), str(old))
+            elif (old.scheme, old.netloc) == (new.scheme, new.netloc):
+                self._url = QuietURL(new, str(old))
+            else:
+                break
+            await response.aclose()
+        return response
+
+    async def transmit(self, request: httpx2.Request) -> httpx2.Response:
+        """Put one request on a socket. It is ours, or one that `auth=` makes for itself, as for a token."""
+        is_ours = request.url.path == self._url.path or request.headers.get("accept") == self._accept
+        if is_ours:
+            # The probe of the protocol's version must leave time for the older handshake.
+            connect = self._endpoint.connect_timeout
+            timeout = {"connect": connect, "read": connect / 2 if self.method == "server/discover" else None}
+            request.extensions = {**request.extensions, "timeout": timeout, "trace": self._trace}
+            self._waits_for = "a socket"
+        # A used socket could be closing at this moment, which would leave a decision's outcome unknown.
+        unused = self._tool in (LOG_DECISION, EXECUTE_DECISION)
+        await self._socket.aclose()
+        socket = await self._socket.enter_async_context(borrow_socket(request.url, unused=unused))
+        left_before = self.left
+        response = await socket.handle_async_request(request)
+        if response.status_code in _TURNED_AWAY:
+            self.left = left_before
+        self._waits_for = "auth"
+        return response
+
     async def _trace(self, event: str, info: dict[str, Any]) -> None:
         if event == "http11.send_request_headers.started" and info["request"].method != b"CONNECT":
             self.connected, self.left, self._waits_for = True, True, "the reply"
 
-    async def _authorize(self, first: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        """Run the user's flow, telling its own requests, as for a token, from copies of ours."""
-        assert self._endpoint.auth is not None
-        extensions, response = dict(first.extensions), None
-        async with aclosing(self._endpoint.auth.async_auth_flow(first)) as flow:
-            while True:
-                self._waits_for = "auth"
-                try:
-                    request = await flow.asend(response)  # type: ignore[arg-type]
-                except StopAsyncIteration:
-                    self._waits_for = "the reply"
-                    return
-                if (
-                    request.url.path != self.url.path
-                    and request.headers.get("accept") != self._headers["accept"]
-                ):
-                    response = yield request
-                    continue
-                request.extensions = {**request.extensions, **extensions}
-                self._waits_for, left_before = "a socket", self.left
-                response = yield request
-                if response.status_code in _TURNED_AWAY:
-                    self.left = left_before
+    def _explain(self, error: Exception) -> AlgentaError | MCPError:
+        """Our error for an exception. It is not chained to httpx2's, which holds the request and its key."""
+        if isinstance(error, AlgentaError | MCPError):
+            return error
+        if self._waits_for == "auth" and not self.left:
+            return ConfigurationError(f"Nothing was done, because auth= caused {type(error).__name__}.")
+        fault = _faults.of_exception(error, self._endpoint.address, proxy_advice(self._url))
+        fault.may_have_acted = self.left
+        return fault
 
 
-class _WatchedAuth(httpx2.Auth):
-    def __init__(
-        self, flow: Callable[[httpx2.Request], AsyncGenerator[httpx2.Request, httpx2.Response]]
-    ) -> None:
-        self._flow = flow
+class ExchangeTransport(httpx2.AsyncBaseTransport):
+    """Hands each request back to its exchange, once httpx2 has applied `auth=`."""
 
-    def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        return self._flow(request)
-
-
-def differ_by_a_slash(one: httpx2.URL, other: httpx2.URL) -> bool:
-    """Whether two URLs have the same host, and the same path but for a final slash."""
-    return (
-        one.host == other.host and one.path != other.path and one.path.rstrip("/") == other.path.rstrip("/")
-    )
-
-
-def _redirect(response: httpx2.Response) -> httpx2.URL | None:
-    """Where to send the request instead. It is never another origin."""
-    if response.status_code not in (307, 308) or response.next_request is None:
-        return None
-    old, new = response.request.url, response.next_request.url
-    if (old.scheme, old.netloc) == (new.scheme, new.netloc):
-        return new
-    # Behind a proxy that ends TLS, a server that only wants its slash names the wrong scheme or port.
-    return old.copy_with(path=new.path) if differ_by_a_slash(old, new) else None
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        return await _running.get().transmit(request)

@@ -6,11 +6,10 @@ import ssl
 from collections.abc import Iterator
 
 import httpx2
-from mcp import types
-from mcp.shared.exceptions import MCPError
+from mcp import MCPError, types
 
 from ..types._errors import AlgentaError, Fault, KeyRefused
-from ._proxies import Proxy, proxy_for
+from ._proxies import proxy_advice
 
 _CHECK_ADDRESS = "Check base_url= or ALGENTA_BASE_URL."
 _REFUSALS = {400, 403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 422, 429, 431}
@@ -31,29 +30,26 @@ _STATUS_ADVICE = {
 }
 
 
-class Refused(Fault):
-    """The server turned the request away unread. The next one starts with a new handshake."""
-
-    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
-        super().__init__(message, may_have_acted=False, retry_after=retry_after)
+class TurnedAway(Fault):
+    """The server refused the request unread. The next one starts with a new handshake."""
 
 
 class RateLimited(Fault):
     """The request arrived and was turned away. A write is not sent again, though it was not carried out."""
 
 
-class Rejected(MCPError):
+class BadRequest(MCPError):
     """A JSON-RPC error whose HTTP status says that the request was not carried out."""
 
 
-def of_exception(error: Exception, address: str, proxy: Proxy | None) -> Fault:
-    """The fault behind an exception of the HTTP client."""
+def of_exception(error: Exception, address: str, proxied: str) -> Fault:
+    """The fault behind an exception of the HTTP client. `proxied` is the advice about a proxy, if any."""
     causes = list(_causes(error))
     if isinstance(error, httpx2.ConnectError) and (tls := [c for c in causes if isinstance(c, ssl.SSLError)]):
         reason = getattr(tls[0], "verify_message", None) or tls[0].reason or "the handshake was cut"
         return Fault(
             f"TLS failed with {address}: {reason}. For a private CA, set SSL_CERT_FILE to its certificate. "
-            f"For a server without TLS, use http://.{by_way_of(proxy)}",
+            f"For a server without TLS, use http://.{proxied}",
             may_have_acted=False,
             retry_after=0 if isinstance(tls[0], ssl.SSLEOFError) else None,
         )
@@ -65,52 +61,45 @@ def of_exception(error: Exception, address: str, proxy: Proxy | None) -> Fault:
             message = (
                 "This process has too many open files to connect. Lower max_connections, or raise ulimit -n."
             )
-        elif proxy:
-            message = f"Could not connect to the proxy on the way to {address}: {reason}.{by_way_of(proxy)}"
+        elif proxied:
+            message = f"Could not connect to the proxy on the way to {address}: {reason}.{proxied}"
         else:
             message = f"Could not connect to {address}: {reason}. Is the engine running? {_CHECK_ADDRESS}"
         again = None if isinstance(error, httpx2.ConnectTimeout) else 0
         return Fault(message, may_have_acted=False, retry_after=again)
     if isinstance(error, httpx2.ProxyError):
-        message = f"The proxy refused to connect to {address}: {str(error).rstrip('.')}.{by_way_of(proxy)}"
+        message = f"The proxy refused to connect to {address}: {str(error).rstrip('.')}.{proxied}"
         return Fault(message, may_have_acted=False)
     if isinstance(error, httpx2.TransportError):
-        advice = by_way_of(proxy) or " Check the engine's logs."
+        advice = proxied or " Check the engine's logs."
         message = f"The connection to {address} broke before the reply was whole.{advice}"
         return Fault(message, may_have_acted=True, retry_after=0)
-    message = f"The request to {address} failed with {type(error).__name__}.{by_way_of(proxy)}"
+    message = f"The request to {address} failed with {type(error).__name__}.{proxied}"
     return Fault(message, may_have_acted=True)
-
-
-def by_way_of(proxy: Proxy | None) -> str:
-    """What to add to the error of a request that had a proxy."""
-    if proxy is None:
-        return ""
-    return f" Requests go through the proxy in {proxy.setting}. Check it, or add the host to NO_PROXY."
 
 
 def of_status(response: httpx2.Response, address: str, reason: str) -> AlgentaError:
     """The fault behind an HTTP status that is not a success. `reason` is its JSON-RPC error, if any."""
-    status, proxy = response.status_code, proxy_for(response.request.url)
+    status, proxied = response.status_code, proxy_advice(response.request.url)
     if status == 401:
         return KeyRefused(address)
     said = f"{address} answered HTTP {status}{' with an HTML page' if _is_html(response) else ''}"
     said += f" ({reason[:_LONGEST_QUOTE]})." if reason else "."
     if status not in _REFUSALS and not response.is_redirect:
-        advice = by_way_of(proxy) or " The engine, or a gateway in front of it, is failing. Check their logs."
+        advice = proxied or " The engine, or a gateway in front of it, is failing. Check their logs."
         return Fault(said + advice, may_have_acted=True, retry_after=0)
     if response.next_request is not None:
         target = response.next_request.url
         return Fault(
             f"{said} It redirects to {target.scheme}://{target.netloc.decode()}. "
-            f"The key does not follow it. If the engine is there, use that as base_url.{by_way_of(proxy)}",
+            f"The key does not follow it. If the engine is there, use that as base_url.{proxied}",
             may_have_acted=status in (302, 303),
         )
     if scope := _SCOPE.search(response.headers.get("www-authenticate", "")):
         said += f" It asks for the scope {scope[1][:_LONGEST_QUOTE]}."
-    said += f" {_STATUS_ADVICE.get(status, f'The request was refused. {_CHECK_ADDRESS}')}{by_way_of(proxy)}"
+    said += f" {_STATUS_ADVICE.get(status, f'The request was refused. {_CHECK_ADDRESS}')}{proxied}"
     if status != 429:
-        return Refused(said)
+        return TurnedAway(said, may_have_acted=False)
     wait = response.headers.get("retry-after", "0")
     seconds = int(wait) if wait.isdecimal() and len(wait) < 10 else None
     return RateLimited(
@@ -128,8 +117,8 @@ def of_mcp_error(error: MCPError, address: str) -> AlgentaError:
     match error.code, error.data:
         case types.UNSUPPORTED_PROTOCOL_VERSION, {"supported": list(versions)}:
             message += f" (it speaks {', '.join(map(str, versions))[:_LONGEST_QUOTE]})"
-    if isinstance(error, Rejected):
-        return Refused(message, retry_after=0 if outdated else None)
+    if isinstance(error, BadRequest):
+        return TurnedAway(message, may_have_acted=False, retry_after=0 if outdated else None)
     # Within a reply that began well, a session may have ended while the tool ran.
     acted = bool(outdated) or error.code not in _NOT_CARRIED_OUT
     return Fault(message, may_have_acted=acted, retry_after=0 if outdated else None)
@@ -137,7 +126,7 @@ def of_mcp_error(error: MCPError, address: str) -> AlgentaError:
 
 def unreadable(response: httpx2.Response, address: str) -> Fault:
     """The fault of a success that holds no answer to the request."""
-    advice = by_way_of(proxy_for(response.request.url)) or f" {_CHECK_ADDRESS}"
+    advice = proxy_advice(response.request.url) or f" {_CHECK_ADDRESS}"
     if _is_html(response):
         message = f"{address} answered with an HTML page, as a proxy or a login page would.{advice}"
         return Fault(message, may_have_acted=True)

@@ -21,19 +21,16 @@ _owner: ContextVar[int | None] = ContextVar("algenta_owner_thread", default=None
 # By process id: a forked child starts its own, and must not finalize its parent's.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _locks: dict[int, AbstractContextManager[Any]] = {}
-
-
-def _started_loop() -> asyncio.AbstractEventLoop | None:
-    """This process's loop, if any request has needed it."""
-    return _loops.get(os.getpid())
+_tasks: set[asyncio.Task[Any]] = set()
 
 
 def _loop() -> asyncio.AbstractEventLoop:
-    if (loop := _started_loop()) is None:
-        with _locks.setdefault(os.getpid(), threading.Lock()):  # Not made on import: gevent may come later.
-            if (loop := _started_loop()) is None:
-                loop = _loops[os.getpid()] = _start()
-    return loop
+    process = os.getpid()
+    if process not in _loops:
+        with _locks.setdefault(process, threading.Lock()):  # Not made on import: gevent may come later.
+            if process not in _loops:
+                _loops[process] = _start()
+    return _loops[process]
 
 
 def _start() -> asyncio.AbstractEventLoop:
@@ -42,9 +39,8 @@ def _start() -> asyncio.AbstractEventLoop:
 
     def serve() -> None:
         try:
-            made.append(
-                loop := asyncio.new_event_loop()
-            )  # Here, because gevent ties a selector to its thread.
+            # It is made in this thread, because gevent ties a selector to its thread.
+            made.append(loop := asyncio.new_event_loop())
         except Exception as error:
             made.append(error)
             return started.set()
@@ -89,6 +85,23 @@ class _Signal:
                 raise KeyboardInterrupt
 
 
+def spawn(work: Coroutine[Any, Any, T], context: Context | None = None) -> asyncio.Task[T]:
+    """Start a task that nobody need await or keep. It is cancelled when the process exits."""
+    task = asyncio.create_task(work, context=context)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    task.add_done_callback(lambda task: task.cancelled() or task.exception())
+    return task
+
+
+async def cancel_tasks() -> None:
+    """End every task that `spawn` started in this process, except the caller's."""
+    others = (_tasks & asyncio.all_tasks()) - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
+
+
 class _Job(Generic[T]):
     """Work that runs on the shared loop, in a copy of its caller's context."""
 
@@ -97,10 +110,7 @@ class _Job(Generic[T]):
         self._loop.call_soon_threadsafe(self._begin, work, on_done)
 
     def _begin(self, work: Coroutine[Any, Any, T], on_done: Callable[[], None]) -> None:
-        self.task = self._loop.create_task(work)
-        self.task.add_done_callback(
-            lambda task: task.cancelled() or task.exception()
-        )  # Its caller may be gone.
+        self.task = spawn(work)
         self.task.add_done_callback(lambda task: on_done())
 
     def cancel(self) -> None:
@@ -138,7 +148,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 def tidy_up(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Give work a second on the shared loop, but do not start the loop for it."""
-    if (loop := _started_loop()) and loop.is_running():
+    if (loop := _loops.get(os.getpid())) and loop.is_running():
         done = _Signal()
         _Job(work(), done.set)
         done.is_set_within(1)

@@ -29,6 +29,13 @@ def proxy_for(url: httpx2.URL) -> Proxy | None:
     return _proxy_for(url.scheme, url.host, port, *map(os.environ.get, _VARIABLES))
 
 
+def proxy_advice(url: httpx2.URL) -> str:
+    """What to add to the error of a request to a URL. It is empty if the URL has no proxy."""
+    if proxy := proxy_for(url):
+        return f" Requests go through the proxy in {proxy.setting}. Check it, or add the host to NO_PROXY."
+    return ""
+
+
 @lru_cache(maxsize=64)
 def _is_this_machine(host: str) -> bool:
     return any(_covers(entry, host, 0) for entry in _THIS_MACHINE)

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, TypeVar
 from mcp.shared.exceptions import MCPError
 from mcp.types import Tool
 
+from ..config._endpoint import Endpoint
 from ..types import _json
 from ..types._errors import CallDeferred, CallRefused, Fault
-from . import Endpoint, call_timeout, connection_to, of_mcp_error, run_async
+from . import call_timeout, connection_to, of_mcp_error, run_async
 from ._replies import text_envelope
 
 T = TypeVar("T")
