@@ -39,8 +39,10 @@ def build_table(connection: "DuckDBPyConnection", columns: Mapping[str, Column])
     """Turn the table `file` into a data set, without its empty rows."""
     cells = [f"{column.value} AS c{index}" for index, column in enumerate(columns.values())]
     cells += [f"{c.spelling} AS s{index}" for index, c in enumerate(columns.values()) if c.spelling]
-    filled = " OR ".join(f"c{index} IS NOT NULL" for index in range(len(columns)))
-    connection.execute(f"CREATE TABLE data AS FROM (SELECT {', '.join(cells)} FROM file) WHERE {filled}")
+    connection.execute(f"CREATE TABLE data AS SELECT {', '.join(cells)} FROM file")
+    # A step of its own: as a filter on the above, it takes DuckDB seconds to plan for a wide file.
+    empty = " AND ".join(f"c{index} IS NULL" for index in range(len(columns)))
+    connection.execute(f"DELETE FROM data WHERE {empty}")
     [(row_count,)] = connection.execute("DROP TABLE file; SELECT count(*) FROM data").fetchall()
     if not row_count:
         raise ValueError("It needs a header and at least one row.")
