@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TEXT_OF = r"trim(nfc_normalize(replace(replace({}::VARCHAR, chr(160), ' '), chr(8239), ' ')), E' \t\n')"
 """SQL for a value as text, without the differences that nobody can see."""
 
-_MISSING = "['nan', 'n/a', 'na', 'null', '-']"
+_MISSING = "(?i)nan|n/?a|null|-"
 _DAY_FORMATS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
 
 
@@ -39,10 +39,8 @@ def build_table(connection: "DuckDBPyConnection", columns: Mapping[str, Column])
     """Turn the table `file` into a data set, without its empty rows."""
     cells = [f"{column.value} AS c{index}" for index, column in enumerate(columns.values())]
     cells += [f"{c.spelling} AS s{index}" for index, c in enumerate(columns.values()) if c.spelling]
-    connection.execute(f"CREATE TABLE data AS SELECT {', '.join(cells)} FROM file")
-    # A step of its own: as a filter on the above, it takes DuckDB seconds to plan for a wide file.
-    empty = " AND ".join(f"c{index} IS NULL" for index in range(len(columns)))
-    connection.execute(f"DELETE FROM data WHERE {empty}")
+    filled = " OR ".join(f"c{index} IS NOT NULL" for index in range(len(columns)))
+    connection.execute(f"CREATE TABLE data AS FROM (SELECT {', '.join(cells)} FROM file) WHERE {filled}")
     [(row_count,)] = connection.execute("DROP TABLE file; SELECT count(*) FROM data").fetchall()
     if not row_count:
         raise ValueError("It needs a header and at least one row.")
@@ -92,7 +90,7 @@ def _strip_amounts(connection: "DuckDBPyConnection", cell: str) -> str:
     if _find_first(connection, cell, rf"regexp_matches({cell}, '\x{{2212}}|\d.*[-)]$')"):
         text = rf"regexp_replace(replace({text}, chr(8722), '-'), '^\((.+)\)$|^(.+)-$', '-\1\2')"
     # Not `IN`: DuckDB makes a join of each, which takes seconds for a wide file.
-    return f"(CASE WHEN NOT list_contains({_MISSING}, lower({cell})) THEN {text} END)"
+    return f"(CASE WHEN NOT regexp_full_match({cell}, '{_MISSING}') THEN {text} END)"
 
 
 def _find_decimal_marks(connection: "DuckDBPyConnection", text: str) -> list[str]:
