@@ -3,7 +3,7 @@
 from ._arguments import is_complaint, read_arguments
 from ._datasets import Dataset, fetch_datasets, with_datasets
 from ._definitions import define
-from ._results import DEFAULT_MAX_RESULT_CHARS, render
+from ._rendering import DEFAULT_MAX_RESULT_CHARS, render
 
 __all__ = [
     "DEFAULT_MAX_RESULT_CHARS",

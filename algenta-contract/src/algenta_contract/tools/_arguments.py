@@ -13,8 +13,8 @@ from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_j
 
 from ..types._errors import CallRefused
 from ..types._profiles import PROFILE_TOOLS
-from ._catalog import definition_of
-from ._shapes import Json, validator_of
+from ._profile_tools import find_definition
+from ._shapes import Json, build_validator
 
 _MOST_PROBLEMS = 5
 # Not the other tools: unwrapping would bring back the arguments that the rules have taken out of their calls.
@@ -40,10 +40,10 @@ def read_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     if tool.name in _UNWRAPPED and len(plain) == 1 and isinstance(plain.get("properties"), dict):
         plain = plain["properties"]  # The model copied the schema's own key.
     try:
-        clean: Json = _validator(tool.name, msgspec.json.encode(tool.input_schema)).validate_python(plain)
+        clean: Json = _get_validator(tool.name, msgspec.json.encode(tool.input_schema)).validate_python(plain)
     except ValidationError as error:
         problems = error.errors(include_url=False, include_input=False)[:_MOST_PROBLEMS]
-        raise CallRefused(" ".join(map(_sentence, problems))) from None
+        raise CallRefused(" ".join(map(_explain, problems))) from None
     return clean
 
 
@@ -62,18 +62,18 @@ def is_complaint(tool: str, code: str | None, message: str) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _validator(name: str, listed: bytes) -> SchemaValidator:
+def _get_validator(name: str, listed: bytes) -> SchemaValidator:
     schema = {**from_json(listed), "type": "object"}
-    ours = definition_of(Tool(name=name, input_schema=schema))
+    ours = find_definition(Tool(name=name, input_schema=schema))
     if ours:
         schema = ours.arguments.schema
     # A rule fills in the webhook. A plan may come as the REST payload, which has its variables inside.
     optional = {"webhook_url", "variables"} if ours and name == "plan_decision" else {"webhook_url"}
     schema = {**schema, "required": [key for key in schema.get("required") or () if key not in optional]}
-    return SchemaValidator(validator_of(replace(ours.arguments, schema=schema) if ours else schema))
+    return SchemaValidator(build_validator(replace(ours.arguments, schema=schema) if ours else schema))
 
 
-def _sentence(problem: ErrorDetails) -> str:
+def _explain(problem: ErrorDetails) -> str:
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])[1:]
     if problem["type"] == "missing":
         return f"Missing required argument: {place}."

@@ -33,7 +33,9 @@ async def fetch_datasets(read: Read) -> tuple[Dataset, ...]:
             for row in rows[:_MOST_DATASETS]:
                 if isinstance(row, dict) and _is_name(key := row.get("dataset_id")):
                     name = row["name"] if _is_name(row.get("name")) and row["name"] != key else ""
-                    found[row["dataset_id"]] = Dataset(row["dataset_id"], _names(row.get("columns")), name)
+                    found[row["dataset_id"]] = Dataset(
+                        row["dataset_id"], _read_columns(row.get("columns")), name
+                    )
     # `list_data` may give only the number of columns. The id goes into a REST path unescaped.
     bare = [key for key in sorted(found) if not found[key].columns and re.fullmatch(r"\w[\w.:-]*", key)]
     asked = bare[:_MOST_DESCRIBED]
@@ -41,7 +43,7 @@ async def fetch_datasets(read: Read) -> tuple[Dataset, ...]:
     for key, reply in zip(asked, replies, strict=True):
         match reply:
             case {"schema": {"columns": columns}}:
-                found[key] = replace(found[key], columns=_names(columns))
+                found[key] = replace(found[key], columns=_read_columns(columns))
     return tuple(found[key] for key in sorted(found))
 
 
@@ -60,17 +62,17 @@ def with_datasets(contract: str, datasets: Sequence[Dataset]) -> str:
     return _json.dump({"datasets": rows, **fields})
 
 
-def hint(datasets: Sequence[Dataset]) -> str:
+def describe_datasets(datasets: Sequence[Dataset]) -> str:
     """A short line of ids and columns. Each data set that is named gets an equal share of it."""
     entries: list[str] = []
     room = _HINT_CHARS
     for place, dataset in enumerate(datasets):
-        label = _quoted(dataset.id) + (f" named {_quoted(dataset.name)}" if dataset.name else "")
+        label = _quote(dataset.id) + (f" named {_quote(dataset.name)}" if dataset.name else "")
         if len(label) > room:
             break
         share = min(room, max(room // (len(datasets) - place), 120)) - len(label)
         columns: list[str] = []
-        for column in map(_quoted, dataset.columns):
+        for column in map(_quote, dataset.columns):
             share -= len(column) + 2
             columns.append(column if share >= 0 else "...")
             if share < 0:
@@ -82,7 +84,7 @@ def hint(datasets: Sequence[Dataset]) -> str:
     return f"dataset_id (columns): {'; '.join(entries)}"
 
 
-def _quoted(name: str) -> str:
+def _quote(name: str) -> str:
     """A name is someone else's text, so anything but a plain word is shown as a quoted string."""
     return name if re.fullmatch(r"[\w.-]+", name) else _json.dump(name)
 
@@ -91,7 +93,7 @@ def _is_name(name: Any) -> bool:
     return isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()
 
 
-def _names(columns: Any) -> tuple[str, ...]:
+def _read_columns(columns: Any) -> tuple[str, ...]:
     """The engine gives columns as names, as objects with a name, or as a map by name."""
     if not isinstance(columns, list | dict):
         return ()

@@ -6,9 +6,9 @@ from typing import Any
 from mcp.types import Tool, ToolAnnotations
 
 from ..types._profiles import is_read
-from ._catalog import DEFINITIONS, definition_of
-from ._datasets import Dataset, hint
-from ._shapes import OPEN_OBJECT, SCALAR, Json, list_of, offered
+from ._datasets import Dataset, describe_datasets
+from ._profile_tools import DEFINITIONS, find_definition
+from ._shapes import OPEN_OBJECT, SCALAR, Json, list_of, to_json_schema
 
 _PLACES = {name: place for place, name in enumerate(DEFINITIONS)}
 _TYPING = {"type", "anyOf", "allOf", "$ref", "enum", "const"}
@@ -20,26 +20,26 @@ _ANYTHING = {"anyOf": [*_FLAT, list_of({"anyOf": [*_FLAT, list_of(SCALAR)]})]}
 def define(listed: Sequence[Tool], datasets: Sequence[Dataset] = ()) -> list[Tool]:
     """The tools as a model reads them, before the rules narrow them: the seven, then the rest by name."""
     ordered = sorted(listed, key=lambda tool: (_PLACES.get(tool.name, len(_PLACES)), tool.name))
-    return [_defined(tool, datasets) for tool in ordered]
+    return [_define_one(tool, datasets) for tool in ordered]
 
 
-def _defined(tool: Tool, datasets: Sequence[Dataset]) -> Tool:
+def _define_one(tool: Tool, datasets: Sequence[Dataset]) -> Tool:
     update: Json = {}
     schema = tool.input_schema
-    if ours := definition_of(tool):
-        schema = offered(ours.arguments)
-        update = {"description": ours.description, "output_schema": offered(ours.returns)}
+    if ours := find_definition(tool):
+        schema = to_json_schema(ours.arguments)
+        update = {"description": ours.description, "output_schema": to_json_schema(ours.returns)}
         if tool.name == "query_data" and datasets:
-            update["description"] += f" {hint(datasets)}"
+            update["description"] += f" {describe_datasets(datasets)}"
     if tool.name in DEFINITIONS:
         hints = {"read_only_hint": is_read(tool), "idempotent_hint": is_read(tool)}
         update["annotations"] = (tool.annotations or ToolAnnotations()).model_copy(update=hints)
-    schema = _portable({"type": "object", **schema})
+    schema = _make_portable({"type": "object", **schema})
     schema.setdefault("properties", {})  # Not as the first key, which small models copy into their calls.
     return tool.model_copy(update={**update, "input_schema": schema})
 
 
-def _portable(schema: Any) -> Any:
+def _make_portable(schema: Any) -> Any:
     """A copy that admits the same calls after a framework has rewritten it for a provider."""
     if not isinstance(schema, dict):
         return schema
@@ -52,11 +52,11 @@ def _portable(schema: Any) -> Any:
         node.setdefault("additionalProperties", True)  # Or Pydantic AI closes it for OpenAI.
     for key, value in node.items():
         if key in ("properties", "$defs") and isinstance(value, dict):
-            node[key] = {name: _portable(child) for name, child in value.items()}
+            node[key] = {name: _make_portable(child) for name, child in value.items()}
         elif key in ("anyOf", "allOf") and isinstance(value, list):
-            node[key] = [_portable(child) for child in value]
+            node[key] = [_make_portable(child) for child in value]
         elif key == "items" or (key == "additionalProperties" and value):
-            node[key] = _portable(value)
+            node[key] = _make_portable(value)
         else:
-            node[key] = offered(value)
+            node[key] = to_json_schema(value)
     return node

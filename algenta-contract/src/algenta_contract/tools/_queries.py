@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._shapes import SCALAR, TEXT, Json, is_blank, list_of, one_of, record, text, unquoted
+from ._shapes import SCALAR, TEXT, Json, is_blank, list_of, one_of, parse_json_text, record, text
 
 _ROLES = ("metric", "derived_measure", "base_measure", "unit_measure", "ratio", "component", "identifier")
 # Strict mode makes a model fill in every property, so it needs a word for "no window".
@@ -17,7 +17,7 @@ def _condition(condition: Json) -> Json:
         raise ValueError("should name a column")
     op, value, values = condition["op"], condition.pop("value", None), condition.pop("values", [])
     if op == "in":
-        value = unquoted(value)
+        value = parse_json_text(value)
     single = (
         [] if value is None or (value == "" and values) else value if isinstance(value, list) else [value]
     )
@@ -60,7 +60,7 @@ def _filter(given: Json) -> Json:
 
 def _nest_query(call: Any) -> Any:
     """The metric in the offered form, and the parts of a filter inside it."""
-    if isinstance(metric := unquoted(call.get("metric")), dict):
+    if isinstance(metric := parse_json_text(call.get("metric")), dict):
         parts = {"hint": "metric", "column": "metric", "role": "metric_role"}
         del call["metric"]
         for key, value in metric.items():
@@ -70,7 +70,7 @@ def _nest_query(call: Any) -> Any:
         call["metric_role"] = call.pop("metric")
     for name in ("time_filter", "conditions"):
         if name in call:
-            inner = _nest_filter(unquoted(call.get("filter") or {}))
+            inner = _nest_filter(parse_json_text(call.get("filter") or {}))
             if isinstance(inner, dict) and not inner.get(name):
                 call["filter"] = {**inner, name: call.pop(name)}
     return call

@@ -63,20 +63,20 @@ def record(properties: Json, *required: str, **steps: Any) -> Shape:
     return Shape({**schema, "required": list(required)} if required else schema, **steps)
 
 
-def offered(node: Any) -> Any:
+def to_json_schema(node: Any) -> Any:
     """A fresh, plain JSON Schema."""
     if isinstance(node, Shape):
-        return offered(node.schema)
+        return to_json_schema(node.schema)
     if isinstance(node, dict):
-        return {key: offered(value) for key, value in node.items()}
-    return [offered(item) for item in node] if isinstance(node, list) else node
+        return {key: to_json_schema(value) for key, value in node.items()}
+    return [to_json_schema(item) for item in node] if isinstance(node, list) else node
 
 
 def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def unquoted(value: Any) -> Any:
+def parse_json_text(value: Any) -> Any:
     """The object or list that a text spells in JSON. Any other value is returned as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
@@ -84,7 +84,7 @@ def unquoted(value: Any) -> Any:
     return value
 
 
-def validator_of(node: Any) -> core.CoreSchema:
+def build_validator(node: Any) -> core.CoreSchema:
     """Validation that repairs slips with one meaning. What the schema gives no single type passes as is."""
     own = isinstance(node, Shape)
     shape = node if own else Shape(node if isinstance(node, dict) else {})
@@ -108,18 +108,18 @@ def validator_of(node: Any) -> core.CoreSchema:
         case {"type": "boolean"}:
             inner = core.bool_schema()
         case {"type": "array"}:
-            inner = core.list_schema(validator_of(schema.get("items")), min_length=schema.get("minItems"))
-            steps = [unquoted, *steps, _listed]
+            inner = core.list_schema(build_validator(schema.get("items")), min_length=schema.get("minItems"))
+            steps = [parse_json_text, *steps, _listed]
         case {"type": "object"}:
             properties = {**(schema.get("properties") or {}), **shape.unlisted}
             required = schema.get("required") or ()
             fields = {
-                name: core.typed_dict_field(validator_of(child), required=name in required)
+                name: core.typed_dict_field(build_validator(child), required=name in required)
                 for name, child in properties.items()
             }
             inner = core.typed_dict_schema(fields, extra_behavior="allow")
             tidy = _own_keys(shape, properties) if own else _listed_keys(schema, properties)
-            steps = [unquoted, *steps, tidy]
+            steps = [parse_json_text, *steps, tidy]
         case _:
             inner = core.any_schema()
     for step in filter(None, reversed(steps)):

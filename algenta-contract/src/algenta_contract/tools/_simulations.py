@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from ._shapes import NUMBER, OPEN_OBJECT, TEXT, Json, Shape, list_of, one_of, record, text, unquoted
+from ._shapes import NUMBER, OPEN_OBJECT, TEXT, Json, Shape, list_of, one_of, parse_json_text, record, text
 
 _OBJECTIVES = ("maximize_net_value", "maximize_revenue", "minimize_cost", "minimize_risk", "maximize_score")
 _MOST_AUTO_RUNS, _MOST_EXPERT_RUNS = 100_000, 1_000_000
@@ -14,7 +14,7 @@ _RUN_ALIASES = {"runs": "n_simulations"}
 
 def _as_list(variables: Any) -> Any:
     """Variables as a list, from a map by name, from a list of such maps, or from one range with no name."""
-    items = [unquoted(item) for item in (variables if isinstance(variables, list) else [variables])]
+    items = [parse_json_text(item) for item in (variables if isinstance(variables, list) else [variables])]
     found: list[Any] = []
     for item in items:
         if isinstance(item, dict) and item and all(isinstance(v, dict | list) for v in item.values()):

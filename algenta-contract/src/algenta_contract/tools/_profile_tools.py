@@ -124,7 +124,7 @@ DEFINITIONS = {
 """In the order in which a model gets them."""
 
 
-def definition_of(tool: Tool) -> Definition | None:
+def find_definition(tool: Tool) -> Definition | None:
     """Our definition, fitted to a listed tool. A user's own tool of that name may take more, or less."""
     ours, listed = DEFINITIONS.get(tool.name), tool.input_schema.get("properties")
     if ours is None or not listed:
