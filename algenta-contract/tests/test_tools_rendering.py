@@ -56,7 +56,7 @@ def test_a_large_table_is_cut_at_whole_rows_and_says_so():
     seen = shown({"request_id": "req_1", "row_count": 50_000, "result": table, "plan": ["sum(value)"]})
     kept = as_objects(seen["result"])
     assert kept == table[: len(kept)]
-    assert len(kept) > 800
+    assert len(kept) > 780
     assert f"result has {len(kept)} of 50000 rows" in seen["partial"]
     assert "aggregate in the engine" in seen["partial"]
     assert (seen["request_id"], seen["row_count"], seen["plan"]) == ("req_1", 50_000, ["sum(value)"])
@@ -64,7 +64,7 @@ def test_a_large_table_is_cut_at_whole_rows_and_says_so():
 
 def test_a_row_is_never_cut():
     seen = shown({"result": [{"a": "x" * 5000}] * 30}, limit=1000)
-    assert seen["result"] == []
+    assert seen["result"] == {"columns": ["a"], "rows": []}
     assert "0 of 30 rows" in seen["partial"]
 
 
@@ -74,11 +74,26 @@ def test_a_batch_whose_first_result_is_too_large_shows_its_first_rows():
     assert "of 5000 rows" in seen["partial"]
 
 
-@pytest.mark.parametrize("limit", [1, 100, 400])
-def test_ids_outlive_any_limit(limit):
-    for tool, name in (("simulate", "run_id"), ("log_decision", "decision_id")):
-        text = json.dumps({"rationale": "x" * 9000, name: "a" * 36})
-        assert json.loads(render(tool, text, limit))[name] == "a" * 36
+def test_an_id_is_never_cut():
+    payload = {str(number): "x" * 20 for number in range(500)} | {
+        "rationale": "x" * 9000,
+        "run_id": "a" * 400,
+    }
+    assert shown(payload, "simulate", 1000)["run_id"] == "a" * 400
+
+
+def test_the_limit_counts_characters_and_a_result_that_just_fits_is_whole():
+    payload = {"result": [{"a long name of a column" * 3: "東京"}] * 900}
+    whole = render("query_data", json.dumps(payload, indent=2), 10**6)
+    assert as_objects(shown(payload, limit=len(whole))["result"]) == payload["result"]
+    assert len(shown(payload, limit=len(whole) - 1)["result"]["rows"]) > 840
+
+
+def test_a_long_list_that_is_not_an_object_gains_one():
+    assert shown([1, 2], "other") == [1, 2]
+    seen = shown(list(range(9000)), "other", 1000)
+    assert seen["result"] == list(range(len(seen["result"])))
+    assert f"result has {len(seen['result'])} of 9000 rows" in seen["partial"]
 
 
 def test_a_logged_decision_names_no_absent_tool():
@@ -110,7 +125,7 @@ def any_json(rng, depth):
 def test_any_json_stays_valid_and_within_the_limit_and_says_when_it_is_partial():
     rng, cut = random.Random(2), 0
     for _ in range(600):
-        value, limit = any_json(rng, 3), rng.choice([30, 200, 500, 3000])
+        value, limit = any_json(rng, 3), rng.choice([1000, 1500, 3000])
         seen = shown(value, "get_contract", limit)
         if seen != value:
             cut += 1

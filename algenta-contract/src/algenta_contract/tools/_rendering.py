@@ -1,186 +1,149 @@
-"""A result as a model reads it. Values stay raw JSON, so what is cut is never built."""
+"""A result as a model reads it: compact, with long tables' columns named once, and cut to fit.
 
-from typing import Any
+Values stay raw JSON throughout. So numbers keep their spelling, and what is cut is never built.
+"""
+
+import re
+from contextlib import suppress
+from itertools import accumulate, takewhile
+from operator import itemgetter
 
 import msgspec
 from msgspec import Raw
 
 from ..types import _json
-from ..types._profiles import LOG_DECISION, PROFILE_TOOLS, SIMULATE
+from ..types._profiles import LOG_DECISION, PROFILE_TOOLS, QUERY_DATA
 
 DEFAULT_MAX_RESULT_CHARS = 25_000
 
 _LONG_TABLE = 20  # rows
-_SMALL = 300  # bytes of a field that is kept before any larger one
+_SMALL = 300  # characters of a field that is kept whole before any larger one is
+_NOTE_CHARS = 330  # kept free for `partial`
+_SHRINKAGE = 20  # Indentation and escapes rarely make a text more than this many times as long.
 _EMPTY = (b"null", b"[]", b"{}", b'""')
 _ADVICE = "For the rest, filter or aggregate in the engine."
 
 Fields = dict[str, Raw]
-_fields = msgspec.json.Decoder(Fields).decode
-_items = msgspec.json.Decoder(list[Raw]).decode
-_rows = msgspec.json.Decoder(list[Fields]).decode
+_parse_fields = msgspec.json.Decoder(Fields).decode
+_parse_items = msgspec.json.Decoder(list[Raw]).decode
+_encode_lines = msgspec.json.Encoder().encode_lines
+_parse_rows = msgspec.json.Decoder(list[Fields]).decode
 
 
 def render(tool: str, text: str, max_chars: int) -> str:
     """What a model reads of a successful result's text: compact, and within `max_chars`."""
-    try:
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         return _render_json(tool, text, max_chars)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        if len(text) <= max_chars:
-            return text
-        note = f"\n[This is partial: the start of {len(text)} characters. {_ADVICE}]"
-        return (text[: max(max_chars - len(note), 0)] + note)[:max_chars]
+    note = f"\n[This is partial: the start of {len(text)} characters. {_ADVICE}]"
+    return text if len(text) <= max_chars else text[: max_chars - len(note)] + note
 
 
 def _render_json(tool: str, text: str, max_chars: int) -> str:
-    # Indentation, escapes and repeated column names rarely make a text twenty times as long.
-    may_fit = len(text) <= 20 * max_chars
+    cutter = _Cutter()
     try:
-        fields = _fields(text)
-    except msgspec.ValidationError:
-        value = msgspec.json.decode(text, type=Raw)
-        if may_fit and len(whole := _json.compact(text)) <= max_chars:
+        fields = _parse_fields(text)
+    except msgspec.ValidationError:  # It is no object, so it needs one to hold `partial`.
+        if len(text) <= _SHRINKAGE * max_chars and len(whole := _json.compact(text)) <= max_chars:
             return whole
-        return _cut({"result": value}, set(), [], max_chars)
-    if tool == "query_data":
+        fields = {"result": msgspec.json.decode(text, type=Raw)}
+    if tool == QUERY_DATA:
         fields = {k: v for k, v in fields.items() if k == "result" or len(v) > 4 or bytes(v) not in _EMPTY}
     if tool == LOG_DECISION and b"record_outcome" in bytes(fields.get("note", b"")):
         del fields["note"]  # It sends the model to a tool that it does not have.
-    # The other five profile tools have return schemas with lists of objects.
-    tables = {"result"} if tool == "query_data" else set() if tool in PROFILE_TOOLS else set(fields)
-    if may_fit:
-        whole = _dump({k: (k in tables and _table(v)) or v for k, v in fields.items()})
-        if len(whole) <= max_chars:
-            return whole
-    kept = [key for key in fields if _is_id(key)] if tool in (SIMULATE, LOG_DECISION) else []
-    return _cut(fields, tables, kept, max_chars)
-
-
-def _dump(value: Any) -> str:
-    return _json.compact(_json.dump(value))
-
-
-def _opening(value: Raw) -> bytes:
-    return bytes(memoryview(value)[:1])
-
-
-def _is_id(key: str) -> bool:
-    return key == "id" or key.endswith("_id")
-
-
-def _table(value: Raw) -> dict[str, list[Any]] | None:
-    """A long list of objects with the same keys, with its columns named once."""
-    if _opening(value) != b"[":
-        return None
-    try:
-        rows = _rows(value)
-    except msgspec.ValidationError:
-        return None
-    if len(rows) < _LONG_TABLE or not (columns := list(rows[0])):
-        return None
-    try:
-        cells = [[row[column] for column in columns] for row in rows]
-    except KeyError:
-        return None
-    return {"columns": columns, "rows": cells} if max(map(len, rows)) == len(columns) else None
-
-
-def _cut(fields: Fields, tables: set[str], kept: list[str], max_chars: int) -> str:
-    """As much as fits, and a `partial` field that says what is missing. The fields in `kept` always stay."""
-    key = "partial"
-    while key in fields:
-        key += "_"
-    room = max_chars - 150
-    while room > 0:
-        cutter = _Cutter(tables)
-        shown = cutter.fields(fields, room, "")
-        if not cutter.cuts:
-            return _dump(shown)
-        cuts = "; ".join(cut for _, cut in sorted(cutter.cuts, reverse=True)[:3])
-        text = _dump({**shown, **{k: fields[k] for k in kept}, key: f"Cut to fit: {cuts}. {_ADVICE}"})
-        if len(text) <= max_chars:
-            return text
-        room -= len(text) - max_chars
-    return _dump({**{k: fields[k] for k in kept}, key: "Cut to fit."})
+    for key, value in fields.items():
+        # The other profile tools have return schemas with lists of objects.
+        if _first_byte(value) == b"[" and (
+            tool not in PROFILE_TOOLS or (tool, key) == (QUERY_DATA, "result")
+        ):
+            fields[key] = cutter.tabulate(value, max_chars, key) or value
+    may_fit = not cutter.cuts and sum(map(len, fields.values())) <= _SHRINKAGE * max_chars
+    if may_fit and len(whole := _dump(fields)) <= max_chars:
+        return whole
+    shown = cutter.fit_fields(fields, max_chars - _NOTE_CHARS, "")
+    note = {"partial_" if "partial" in shown else "partial": cutter.describe()} if cutter.cuts else {}
+    return _json.dump({**shown, **note})
 
 
 class _Cutter:
-    """Fits values into a number of characters, and notes each cut with its size."""
+    """Fits values into a number of characters, and keeps count of what it leaves out."""
 
-    def __init__(self, tables: set[str]) -> None:
-        self.tables = tables
-        self.cuts: list[tuple[int, str]] = []
+    def __init__(self) -> None:
+        self.cuts: dict[str, tuple[int, int, str]] = {}
+        """For each path that was cut: how much there was, how much is left, and in what unit."""
 
-    def fields(self, fields: Fields, room: int, path: str) -> Fields:
-        """Ids first, then the small fields, then an equal share of the rest for each large one."""
-        large = sorted((k for k in fields if len(fields[k]) > _SMALL), key=lambda k: len(fields[k]))
-        small = (k for k in fields if len(fields[k]) <= _SMALL)
-        order = sorted([*small, *large], key=lambda k: not _is_id(k))
+    def tabulate(self, value: Raw, room: int, path: str) -> Raw | None:
+        """A long list of objects with the same keys, as a table of as many rows as could fit."""
+        items = _parse_items(value)
+        with suppress(msgspec.ValidationError, LookupError):
+            columns = list(_parse_fields(items[0]))
+            most = _LONG_TABLE + room // (2 * len(columns) + 2)  # A cell takes at least two characters.
+            rows = _parse_rows(msgspec.json.encode(items[:most]))
+            if len(rows) >= _LONG_TABLE and max(map(len, rows)) == len(columns) > 0:
+                cells = list(zip(*(map(itemgetter(column), rows) for column in columns), strict=True))
+                self._count(path, len(items), len(rows), "rows")
+                return Raw(msgspec.json.encode({"columns": columns, "rows": cells}))
+        return None
+
+    def fit_fields(self, fields: Fields, room: int, path: str) -> Fields:
+        """Ids first, then from the smallest field up, each with an equal share of the room that is left."""
         shown: Fields = {}
-        room -= 2
-        for place, key in enumerate(order):
-            if room < 5:
+        for place, key in enumerate(sorted(fields, key=lambda k: (not _is_id(k), len(fields[k])))):
+            share = max(room // (len(fields) - place), min(room, _SMALL)) - len(_json.dump(key)) - 4
+            value = self._fit(fields[key], share, f"{path}.{key}" if path else key)
+            if (size := len(_json.dump({key: value})) - 1) < room:
+                shown[key], room = value, room - size
+            elif not _is_id(key):
                 break
-            label, whole = len(_json.dump(key)) + 2, _is_id(key) or len(fields[key]) <= _SMALL
-            share = room if whole else min(room, max(room // (len(order) - place), 2 * _SMALL))
-            inner = f"{path}.{key}" if path else key
-            text = _dump(fields[key]) if whole else self.value(fields[key], share - label, inner)
-            if text is not None and label + len(text) <= room:
-                shown[key] = Raw(text)
-                room -= label + len(text)
-        if len(shown) < len(fields):
-            self.note(path or "the result", len(shown), len(fields), "fields")
+        self._count(path or "the result", len(fields), len(shown), "fields")
         return {key: shown[key] for key in fields if key in shown}
 
-    def value(self, value: Raw, room: int, path: str) -> str | None:
-        """The JSON of as much of a value as fits, or `None`."""
-        if room < 8:
-            return None
-        match _opening(value):
+    def describe(self) -> str:
+        """The text of `partial`, which names the three cuts of the largest values."""
+        largest = sorted(self.cuts.items(), key=itemgetter(1), reverse=True)[:3]
+        cuts = "; ".join(f"{path} has {shown} of {total} {unit}" for path, (total, shown, unit) in largest)
+        return f"Cut to fit: {cuts}. {_ADVICE}"
+
+    def _fit(self, value: Raw, room: int, path: str) -> Raw:
+        """As much of a value as fits. An id or a small value stays whole, for the caller to keep or drop."""
+        match _first_byte(value) if len(value) > max(room, _SMALL) else None:
             case b"{":
-                return _json.dump(self.fields(_fields(value), room, path))
+                return Raw(_json.dump(self.fit_fields(_parse_fields(value), room, path)))
             case b"[":
-                return self.array(_items(value), room, path)
-            case b'"':
-                return self.text(_json.parse(bytes(value)), room, path)
-        return bytes(value).decode()
+                items = _parse_items(value)
+                kept = _take_items(items, room - 2)
+                if items and not kept and not path.endswith(("result", "rows")):  # A row is never cut.
+                    kept = [self._fit(items[0], room - 2, f"{path}[0]")]
+                self._count(path.removesuffix(".rows"), len(items), len(kept), "rows")
+                return Raw(_json.dump(kept))
+            case b'"' if not _is_id(path):
+                text = _json.parse(bytes(value))
+                start = text[: max(room - 3, 0)]
+                while start and (excess := len(_json.dump(start)) + 1 - room) > 0:
+                    start = start[: -1 - excess // 6]  # An escape takes at most six characters.
+                self._count(path, len(text), len(start), "characters")
+                return Raw(_json.dump(text if start == text else f"{start}…"))
+        return Raw(_dump(value))
 
-    def array(self, items: list[Raw], room: int, path: str) -> str:
-        """Whole items. Only a first item that is too large is cut itself, unless it is a query's row."""
-        if path in self.tables and items and _opening(items[0]) == b"{":
-            most = max(room // (2 * len(_fields(items[0])) + 2) + 1, _LONG_TABLE)
-            if table := _table(Raw(msgspec.json.encode(items[:most]))):
-                rows = _leading(table["rows"], room - len(_dump({**table, "rows": []})))
-                if rows:
-                    self.note(path, len(rows), len(items), "rows")
-                    return _dump({**table, "rows": rows})
-        rows = _leading(items, room - 2)
-        if items and not rows and path.rpartition(".")[2] != "result":
-            first = self.value(items[0], room - 2, f"{path}[0]")
-            rows = [Raw(first)] if first else []
-        self.note(path, len(rows), len(items), "rows")
-        return _dump(rows)
-
-    def text(self, text: str, room: int, path: str) -> str:
-        if len(text) <= room and len(whole := _json.dump(text)) <= room:
-            return whole
-        length = min(room - 3, len(text))
-        while (excess := len(cut := _json.dump(text[:length] + "…")) - room) > 0:
-            length -= -(-excess // 6)  # An escape takes at most six characters.
-        self.note(path, length, len(text), "characters")
-        return cut
-
-    def note(self, path: str, shown: int, total: int, unit: str) -> None:
+    def _count(self, path: str, total: int, shown: int, unit: str) -> None:
         if shown < total:
-            self.cuts.append((total - shown, f"{path[-40:]} has {shown} of {total} {unit}"))
+            name = re.sub(r'["\\\x00-\x1f]', "?", path[-40:])  # Escapes would outgrow the note's room.
+            self.cuts[name] = max(total, self.cuts.get(name, (0,))[0]), shown, unit
 
 
-def _leading(items: list[Any], room: int) -> list[Any]:
-    """The first items that fit, with their commas. They are measured many at a time."""
-    taken, step = 0, 1
-    while step and (more := items[taken : taken + step]):
-        if (size := len(_dump(more)) - 1) <= room + 1:
-            taken, room, step = taken + len(more), room - size, step * 2
-        else:
-            step = len(more) // 4 or int(len(more) > 1)
-    return items[:taken]
+def _take_items(items: list[Raw], room: int) -> list[Raw]:
+    """The first items that fit, compacted. Each step works on all of them at once, which is what is quick."""
+    sizes = accumulate(map(len, items[: max(room, 0) // 2]))
+    head = _parse_items(_dump(items[: len(list(takewhile((_SHRINKAGE * room).__ge__, sizes)))]))
+    return head[: _encode_lines(head).decode().count("\n", 0, max(room, 0))]
+
+
+def _dump(value: object) -> str:
+    return _json.compact(_json.dump(value))
+
+
+def _first_byte(value: Raw) -> bytes:
+    return bytes(memoryview(value)[:1])
+
+
+def _is_id(path: str) -> bool:
+    return f".{path}".endswith((".id", "_id"))
