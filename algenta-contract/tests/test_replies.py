@@ -213,6 +213,19 @@ def test_a_gateways_notice_beside_a_receipt_or_denial_does_not_hide_it():
         assert [read({"content": blocks}).word for blocks in ([block, notice], [notice, block])] == [word] * 2
 
 
+def test_a_notice_is_the_first_field_of_a_result_and_hides_no_error():
+    notice = {"type": "text", "text": "Only the first page."}
+    [block] = text_result({"result": [1]})["content"]
+    for structured in (None, {"result": {"result": [1]}}):
+        seen = read({"content": [block, notice], "structuredContent": structured}, "query_data")
+        assert list(seen.value.items()) == [("server_notice", notice["text"]), ("result", [1])]
+    for text in ("[1]", "{cut", "words"):
+        seen = read({"content": [{"type": "text", "text": text}, notice]}, "query_data")
+        assert seen.text == f"{text}\n{notice['text']}"
+    [error] = text_result({"error": "At least 2 actions required"})["content"]
+    assert read({"content": [error, notice]}, "recommend").word == "error"
+
+
 def test_compact_text_loses_nothing():
     rng = random.Random(2)
     for _ in range(1000):

@@ -10,6 +10,8 @@ from ..types import _json
 from ..types._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionReceipt, without_flags
 
 BLOCKED_PREFIX = "execution_blocked_"
+_NOTICE = "server_notice"
+_ERROR_KEYS = frozenset({"error", "request_id", "status_code", "message", _NOTICE})
 _FIXABLE_CODES = frozenset({"invalid_argument", "invalid_arguments", "validation_error"})
 
 
@@ -36,19 +38,27 @@ class EngineError:
 
 
 def text_of(envelope: Mapping[str, Any]) -> str:
-    """The text of an MCP tool result."""
+    """The text of an MCP tool result.
+
+    A gateway may put a notice of its own beside the engine's one object, such as "only the first page".
+    It becomes the object's first field, so that the text stays JSON and the model still reads the notice.
+    """
+    blocks = envelope.get("content") or ()
+    texts: list[str] = [block["text"] for block in blocks if block.get("type") == "text"]
+    objects = [text for text in texts if text.lstrip().startswith("{")]
     if (structured := envelope.get("structuredContent")) is not None:
         # FastMCP boxes a result that is not a plain object.
         boxed = isinstance(structured, dict) and structured.keys() == {"result"}
         value = structured["result"] if boxed else structured
-        return value if isinstance(value, str) else _json.dump(value)
-    blocks = envelope.get("content") or ()
-    texts = [block["text"] if block.get("type") == "text" else _json.dump(block) for block in blocks]
-    if len(texts) > 1:  # A gateway may put a notice of its own beside the engine's one object.
-        own = [b["text"] for b in blocks if b.get("type") == "text" and b["text"].lstrip().startswith("{")]
-        if len(own) == 1:
-            return str(own[0])
-    return "\n".join(texts)
+        whole = own = value if isinstance(value, str) else _json.dump(value)
+    else:
+        whole = "\n".join(
+            block["text"] if block.get("type") == "text" else _json.dump(block) for block in blocks
+        )
+        own = objects[0] if len(objects) == 1 else whole
+    # The first object is the result itself, or a copy of the structured one.
+    notice = "\n".join(text for text in texts if text not in objects[:1]).strip()
+    return (_json.prepend(own, _NOTICE, notice) or whole) if notice else own
 
 
 def text_envelope(text: str, *, is_error: bool = False) -> dict[str, Any]:
@@ -76,7 +86,7 @@ def read_error(payload: Any, *, flagged: bool) -> EngineError | None:
     """The error in a payload, whether or not `isError` flagged it."""
     error = payload.get("error") if isinstance(payload, dict) else None
     # A record may have an `error` column of its own, such as a job that failed. An error stands alone.
-    if not flagged and not (error and payload.keys() <= {"error", "request_id", "status_code", "message"}):
+    if not flagged and not (error and payload.keys() <= _ERROR_KEYS):
         return None
     if isinstance(error, str) and error:
         status = _first(payload, "status_code", int)

@@ -47,6 +47,16 @@ def dump(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def prepend(text: str, key: str, value: Any) -> str | None:
+    """The text of a JSON object with this field first, or `None` if the text is no object."""
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return None
+    fields.pop(key, None)
+    return dump({key: value, **fields})
+
+
 def to_plain(value: Any) -> Any:
     """One of the contract's values as dicts, lists and scalars."""
     return msgspec.to_builtins(value, enc_hook=lambda model: BaseModel.model_dump(model, mode="json"))
