@@ -42,7 +42,15 @@ def ranges_of(request):
 
 
 def bounds_of(request):
-    return sorted((bounds["low"], bounds["high"]) for bounds in ranges_of(request).values())
+    return sorted((bounds.get("low", 0), bounds.get("high", 0)) for bounds in ranges_of(request).values())
+
+
+def invents_a_peak(request, given=()):
+    """Whether a range leans to a most likely value that the task did not give."""
+    return any(
+        bounds.get("mode") not in (None, (bounds["low"] + bounds["high"]) / 2, *given)
+        for bounds in ranges_of(request).values()
+    )
 
 
 def outcome_at(request, end):
@@ -67,6 +75,7 @@ def simulation(formula, *ranges, runs=None, tool="simulate"):
         return (
             bounds_of(request) == sorted((r[0], r[-1]) for r in ranges)
             and all(r[1] in peaks for r in ranges if len(r) == 3)
+            and not invents_a_peak(request, [r[1] for r in ranges if len(r) == 3])
             and outcome_at(request, "low") == formula(*(r[0] for r in ranges))
             and outcome_at(request, "high") == formula(*(r[-1] for r in ranges))
             and runs in (None, request.get("runs"))
@@ -84,6 +93,8 @@ def choice(**options):
 
     def met(call, engine):
         if call.tool != "recommend" or not answer(call.tool, call.arguments):
+            return False
+        if any(invents_a_peak(action["request"]) for action in call.arguments["actions"]):
             return False
         sent = {action["name"].lower(): bounds_of(action["request"]) for action in call.arguments["actions"]}
         return len(sent) == len(options) and all(

@@ -37,7 +37,7 @@ COLUMNS = {
 }
 
 
-def attempt(task, agent, engine, retries):
+def attempt(task, agent, engine, options):
     """The counts and the turns of one task. A retry is a turn after one that met no further step."""
     counts, turns, met, stalled = Counter(tasks=1), [], [], False
     start = len(engine.calls)
@@ -54,7 +54,7 @@ def attempt(task, agent, engine, retries):
             counts["done"], stalled = int(all(met)), sum(met) == before
         if turn.get("ended"):
             return counts, turns
-        over = counts["done"] or (stalled and counts["retries"] >= retries)
+        over = counts["done"] or options.first_only or (stalled and counts["retries"] >= options.retries)
         print("stop" if over else "go", file=agent.stdin, flush=True)
 
 
@@ -72,7 +72,7 @@ def measure(variant, tasks, options):
             for task in tasks:
                 # Each task gets the same ids from the engine, whichever tasks ran before it.
                 stub.engine.__init__()
-                yield task, *attempt(task, agent, stub.engine, options.retries)
+                yield task, *attempt(task, agent, stub.engine, options)
 
 
 def main():
@@ -82,13 +82,15 @@ def main():
     parser.add_argument("--tasks", choices=["all", "tuning", "held-out"], default="all")
     parser.add_argument("--only", choices=REQUIREMENTS, help="run one variant")
     parser.add_argument("--retries", type=int, default=1, help="for each task")
-    parser.add_argument("--max-tokens", type=int, default=160, help="for each reply; raise it for reasoning")
+    parser.add_argument("--first-only", action="store_true", help="end each task after its first call")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth task")
+    parser.add_argument("--max-tokens", type=int, default=300, help="for each reply; raise it for reasoning")
     parser.add_argument("--log", type=Path, default=os.devnull, help="write each task's turns as JSON lines")
     options = parser.parse_args()
     os.environ.update(PYDANTIC_AI_NO_BANNER="1", ALGENTA_WEBHOOK_URL=HOOK)
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
 
-    tasks = [task for task in TASKS if options.tasks in ("all", task.group)]
+    tasks = [task for task in TASKS if options.tasks in ("all", task.group)][:: options.every]
     print(f"| Tools | Set | {' | '.join(COLUMNS.values())} |\n|---|---|{'--:|' * len(COLUMNS)}")
     with options.log.open("w") as log:
         for variant in [options.only] if options.only else REQUIREMENTS:
