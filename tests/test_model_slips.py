@@ -1,4 +1,4 @@
-"""Calls that SmolLM2-1.7B-Instruct really made in benchmarks/models.py, played through each adapter."""
+"""Calls that SmolLM2 and SmolLM3 really made in benchmarks/models.py, played through each adapter."""
 
 import json
 
@@ -28,19 +28,26 @@ REPAIRED = [
         '"most_likely": 180, "high": 200}, "cost": {"low": 60, "most_likely": 65, "high": 90}}}',
         {"mode": "expert", "simulation": {"variables": TRIANGLES, "objective_function": "revenue - cost"}},
     ),
+    (
+        "simulate",
+        '{"variables": [{"name": "revenue", "low": 80, "high": 120, "most_likely": null}, {"name": "cost", '
+        '"low": 50, "high": 70, "most_likely": null}], "objective_function": "profit = revenue - cost", '
+        '"objective": "maximize_net_value", "n_simulations": 10000}',
+        {"mode": "expert", "runs": 10_000},
+    ),
 ]
 REFUSED = [
     (
         "query_data",
         '{"dataset_id": "sales", "sources": [{"name": "sales", "table": "sales", "column": "revenue", '
         '"condition": "revenue > 30"}]}',
-        "sources[0]: unknown argument 'column', 'condition'",
+        "sources[0]: unknown argument 'column'",
     ),
     (
         "query_data",
         '{"dataset_id": "sales", "metric": "revenue", "aggregation": "avg", "group_by": [], "order": "desc", '
         '"limit": 100, "filter": {"condition": "product"}}',
-        "filter: unknown argument 'condition'. Known ones include conditions, time_filter",
+        "give conditions: a list of objects with column, op and values",
     ),
     (
         "simulate",

@@ -11,10 +11,11 @@ from mcp.types import Tool
 from pydantic_ai import Agent
 from pydantic_ai.models.test import TestModel
 
-from algenta_contract import NEVER_MODEL_FACING_FIELDS, PROFILE_TOOLS
+from algenta_contract import NEVER_MODEL_FACING_FIELDS, PROFILE_TOOLS, Guardrails
 from algenta_contract.tools import define
+from algenta_stub import StubServer
 from pydantic_ai_algenta import AlgentaToolset
-from support.script import KEY, SAFE, call, execute, log_run, simulate
+from support.script import KEY, SAFE, call, execute, log_run, simulate, text_result
 
 PRICE_AND_UNITS = [{"name": "price", "low": 10, "high": 10.5}, {"name": "units", "low": 100, "high": 101}]
 
@@ -44,26 +45,28 @@ def test_our_definitions_have_every_argument_of_the_real_server(vendor, version)
         ".metric.role": ".metric_role",
         ".metric.hint": ".metric",
         ".variables.mode": ".variables.most_likely",
+        ".filter.": ".",
     }
-    # A model says these with `json_str` and `values`. Both are still accepted.
+    # A model is offered another way to say each of these, or none is needed. They are still accepted.
     only_theirs = {
-        ".sources.records",
-        ".filter.conditions.value",
+        *(f".sources.{key}" for key in ("records", "json_str", "dataset_id", "source_id", "table")),
+        *(".filter", ".filter.conditions.value", ".filter.conditions.dimension_hint"),
+        *(".mode", ".mode=auto", ".mode=expert"),
         *(f".{flag}" for flag in NEVER_MODEL_FACING_FIELDS),
     }
-    only_ours = {".filter.time_filter=all", *(f".actions.variables.{key}" for key in ("name", "low", "high"))}
+    only_ours = re.compile(r"\.time_filter=all|\.actions\.(variables\.|objective=)")
     assert not theirs["plan_decision"].input_schema.get("properties")
     for name in PROFILE_TOOLS - {"plan_decision"}:
         wanted = arguments_of(theirs[name].input_schema) - only_theirs
         for old, new in respelt.items():
             wanted = {path.replace(old, new) for path in wanted}
-        assert arguments_of(ours(name).input_schema) - only_ours == wanted, name
+        assert {path for path in arguments_of(ours(name).input_schema) if not only_ours.match(path)} == wanted
 
 
 def test_the_execute_profile_is_short_and_names_nothing_absent(guarded, vendor):
     offered = guarded().run().offered
     text = json.dumps(list(offered.values()), separators=(",", ":"))
-    assert len(text) < 4200  # About 1,000 tokens of o200k.
+    assert len(text) < 4600  # About 1,100 tokens of o200k.
     absent = listed_by(vendor("1.0.41")[0]).keys() - offered.keys()
     assert not set(re.findall(r"\w+", text)) & (absent | NEVER_MODEL_FACING_FIELDS | {"url", "confidence"})
 
@@ -116,7 +119,12 @@ def test_each_result_fits_its_return_schema(by_default):
     for seen in run.results:
         schema = ours(seen.tool).output_schema
         jsonschema.validate(seen.json, schema)
-        assert schema["properties"].keys() - seen.json.keys() <= {"partial", "rejection_reason", "candidates"}
+        assert schema["properties"].keys() - seen.json.keys() <= {
+            "partial",
+            "column_warning",
+            "rejection_reason",
+            "candidates",
+        }
 
 
 def test_pydantic_ai_gets_the_return_schemas(stub):
@@ -132,3 +140,96 @@ def test_a_model_reads_a_large_result_in_part(on_stub):
     assert len(json.dumps(run.last.json, separators=(",", ":"))) <= 2000
     assert run.last.json["result"]["columns"] == ["order_id", "value"]
     assert f"{len(run.last.json['result']['rows'])} of 1000 rows" in run.last.json["partial"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "sent", "words"),
+    [
+        ("simulate", {"variables": SAFE, "objective_function": "a - b"}, "variables are revenue, cost"),
+        ("plan_decision", {"variables": SAFE, "objective_function": "12 - 7"}, "does not use revenue, cost"),
+        ("simulate", {"variables": [{"name": "x", "low": "1.200", "high": 2000}]}, "could mean two numbers"),
+        ("query_data", {"limit": "1.000"}, "could mean two numbers"),
+        (
+            "query_data",
+            {"filter": {"column": "region", "op": "in", "value": "North,South"}},
+            "one item for each",
+        ),
+        ("query_data", {"filter": {"region": None}}, "give conditions"),
+        (
+            "recommend",
+            {"actions": [{"name": n, "variables": SAFE, "objective": "cost * 2"} for n in "ab"]},
+            "objective",
+        ),
+    ],
+)
+def test_a_call_that_would_get_a_wrong_answer_is_refused_unsent(guarded, stub, tool, sent, words):
+    run = guarded().run(call(tool, **sent))
+    assert (run.signals, stub.calls(tool)) == (["error"], [])
+    assert words in run.last.text
+
+
+def test_a_choice_keeps_its_most_likely_values_and_a_formulas_risk_can_be_asked_for(connect, server):
+    actions = [{"name": name, "variables": [SAFE[0] | {"most_likely": 950}]} for name in "ab"]
+    risk = {"variables": SAFE, "objective_function": "revenue - cost - 500", "objective": "minimize_risk"}
+    run = connect().run(call("recommend", actions=actions), call("simulate", **risk))
+    [action, _] = server.stub.calls("recommend")[0].arguments["actions"]
+    assert action["request"]["scenario"]["variables"] == {"revenue": {"low": 900, "mode": 950, "high": 1500}}
+    assert 0.1 < run.last.json["probability_of_loss"] < 0.5
+
+
+@pytest.mark.parametrize(
+    ("variable", "p5"),
+    [
+        ({"distribution": "uniform", "low": 0, "high": 1000}, 50),
+        ({"distribution": "normal", "mean": 500, "std": 100}, 335),
+        ({"distribution": "fixed", "value": 70}, 70),
+        ({"low": 0, "high": 1000}, 158),
+    ],
+)
+def test_a_plan_draws_from_the_distribution_that_was_asked_for(connect, variable, p5):
+    run = connect().run(call("plan_decision", variables=[{"name": "x", **variable}], objective_function="x"))
+    assert run.last.json["risk"]["p5"] == pytest.approx(p5, abs=12)
+
+
+def test_a_result_for_another_column_says_so_first(on_stub, stub):
+    reply = text_result({"result": [{"n": n} for n in range(9000)], "resolved_column": "revenue"})
+    stub.faults.answer_result("query_data", result=reply, times=3)
+    run = on_stub().run(*(call("query_data", metric=metric) for metric in ("units", "Revenue", None)))
+    warned, *plain = (next(iter(seen.json.items())) for seen in run.results)
+    assert warned == ("column_warning", "This result is for the column 'revenue', not for 'units'.")
+    assert [key for key, _ in plain] == ["result", "result"]
+
+
+def test_a_second_text_block_reaches_the_model(on_stub, stub):
+    reply = text_result({"result": [1]})
+    reply["content"].append({"type": "text", "text": "Only the first page."})
+    stub.faults.answer_result("query_data", result=reply)
+    assert on_stub().run(call("query_data")).last.json == {
+        "server_notice": "Only the first page.",
+        "result": [1],
+    }
+
+
+@pytest.fixture
+def many_datasets(tmp_path):
+    files = {f"ds_{number:03}": tmp_path / f"{number}.csv" for number in range(30)}
+    for file in files.values():
+        file.write_text(f"column_{file.stem}\n1\n")
+    with StubServer(api_key=KEY, datasets=files) as stub:
+        yield stub
+
+
+def test_an_allowed_data_set_is_described_however_many_come_before_it(adapter, many_datasets):
+    settings = {"base_url": many_datasets.url, "api_key": KEY}
+    adapter(**settings).run()
+    offered = adapter(**settings, guardrails=Guardrails(datasets=["ds_025"])).run().offered
+    assert offered["query_data"]["description"].endswith(": ds_025 (column_25)")
+
+
+def test_one_slow_schema_costs_only_its_own_columns(adapter, many_datasets):
+    many_datasets.faults.delay_reply(
+        lambda request: request.arguments.get("dataset_id") == "ds_001", seconds=60
+    )
+    guardrails = Guardrails(datasets=["ds_000", "ds_001", "ds_002"])
+    offered = adapter(base_url=many_datasets.url, api_key=KEY, guardrails=guardrails).run().offered
+    assert offered["query_data"]["description"].endswith(": ds_000 (column_0); ds_001; ds_002 (column_2)")

@@ -36,6 +36,15 @@ def actions(variables, **more):
     return {"actions": [{"name": name, "variables": variables, **more} for name in ("rent", "buy")]}
 
 
+def plan(variable):
+    simulation = {"variables": [variable], "objective_function": "x"}
+    return {"mode": "expert", "runs": 10_000, "simulation": simulation}
+
+
+def drawn(distribution, **numbers):
+    return {"variables": [{"name": "x", "distribution": distribution, **numbers}], "objective_function": "x"}
+
+
 ENGINE_FORMS = [
     ("get_contract", {}),
     ("query_data", {"dataset_id": "007", "group_by": ["a, b"], "limit": 2, "order": "asc", **METRIC}),
@@ -50,7 +59,11 @@ ENGINE_FORMS = [
     ("simulate", EXPERT | {"n_simulations": 1_000_000}),
     ("recommend", actions({"low": RANGE, "high": RANGE}, objective="maximize") | {"n_simulations": 100}),
     ("plan_decision", {"mode": "auto", "runs": 200, "seed": 1, "scenario": SCENARIO}),
-    ("plan_decision", {"mode": "expert", "simulation": {"variables": [NORMAL], "objective_function": "x"}}),
+    ("recommend", actions({"a": RANGE | {"mode": 90}})),
+    ("plan_decision", plan(NORMAL)),
+    ("plan_decision", plan(NORMAL | {"distribution": "lognormal", "params": {"shape": 1, "scale": 2}})),
+    ("query_data", where(NORTH | {"value": "Smith, John"}, NORTH | {"value": "1.200"})),
+    ("query_data", where({"column": "a", "op": "in", "values": ["Smith, John", "Doe, Jane"]})),
     ("log_decision", {"chosen_action": "007", "confidence": 0.5, "risk_p5": -3, "context": '{"a": 1}'}),
     ("execute_decision", {"decision_id": "d", "webhook_url": "u", "metadata": {"a": None, "b": ["", "1"]}}),
     ("execute_decision", {"decision_id": "d", "destination": "orders", "metadata": {}}),
@@ -83,7 +96,30 @@ REPAIRS = [
     ("recommend", actions([REVENUE]), actions({"revenue": RANGE})),
     ("recommend", actions(RANGE), actions({"value": RANGE})),
     ("recommend", {"actions": [{"name": n, **RANGE} for n in ("rent", "buy")]}, actions({"value": RANGE})),
-    ("recommend", actions([REVENUE]) | {"objective": "x"}, actions({"revenue": RANGE}, objective="x")),
+    (
+        "recommend",
+        actions([REVENUE]) | {"objective": "minimize cost"},
+        actions({"revenue": RANGE}, objective="minimize_cost"),
+    ),
+    ("recommend", actions([REVENUE | {"most_likely": 90}]), actions({"revenue": RANGE | {"mode": 90}})),
+    ("simulate", EXPERT | {"objective_function": "profit = revenue * 2"}, EXPERT),
+    ("simulate", EXPERT | {"objective": "minimize_risk"}, EXPERT),
+    ("simulate", {"variables": [REVENUE | {"low": "0.125"}]}, {"variables": [REVENUE | {"low": 0.125}]}),
+    *(
+        ("plan_decision", drawn(kind, **numbers), plan(NORMAL | {"distribution": kind, "params": numbers}))
+        for kind, numbers in [
+            ("uniform", RANGE),
+            ("normal", {"mean": 5, "std": 1}),
+            ("lognormal", {"mean": 5, "std": 1}),
+            ("fixed", {"value": 0}),
+        ]
+    ),
+    ("query_data", {"conditions": [NORTH], "limit": 0}, where(NORTH)),
+    (
+        "query_data",
+        where({"column": "a", "op": "in", "value": '["x, y", "z"]'}),
+        where({"column": "a", "op": "in", "values": ["x, y", "z"]}),
+    ),
     ("plan_decision", {"variables": [REVENUE]}, {"mode": "auto", "runs": 10_000, "scenario": SCENARIO}),
     (
         "plan_decision",
@@ -135,29 +171,64 @@ REFUSALS = [
     ("simulate", {"variables": [REVENUE], "n_simulations": 10}, "n_simulations: should be greater than or"),
     ("simulate", {"variables": [REVENUE], "n_simulations": 100_001}, "at most 100000 without objective_f"),
     ("simulate", {"variables": [REVENUE | {"mode": 90}]}, "most likely value needs objective_function"),
-    ("simulate", {"variables": [REVENUE], "mode": "expert"}, "Expert mode needs objective_function"),
+    ("simulate", {"variables": [REVENUE], "mode": "expert"}, "expert mode, needs objective_function"),
+    ("simulate", EXPERT | {"objective_function": "a - b"}, "names a, b, but the variables are revenue."),
+    ("simulate", EXPERT | {"objective_function": "12 - 7"}, "does not use revenue"),
+    ("simulate", {"variables": [REVENUE], "objective": "12 - 7"}, "does not use revenue"),
+    ("simulate", EXPERT | {"variables": [REVENUE | {"name": "net revenue"}]}, "cannot stand in a formula"),
+    ("simulate", {"variables": [REVENUE | {"low": "1.200"}]}, "low: could mean two numbers"),
+    ("simulate", {"variables": {"a": [" -12.500", 1]}}, "low: could mean two numbers"),
+    ("simulate", EXPERT | {"variables": [REVENUE | {"most_likely": "100.000"}]}, "could mean two numbers"),
+    ("plan_decision", plan(NORMAL | {"name": "y"}), "names x, but the variables are y"),
+    ("plan_decision", drawn("normal", **RANGE), "normal distribution needs mean and std, and no other"),
+    ("plan_decision", drawn("uniform", most_likely=90, **RANGE), "needs low and high, and no other"),
+    ("plan_decision", drawn(None, mean=1, std=1), "triangular distribution needs low and high"),
+    (
+        "plan_decision",
+        drawn("uniform", **RANGE) | {"objective_function": ""},
+        "needs objective_function",
+    ),
+    ("query_data", {"limit": "1.000"}, "limit: could mean two numbers"),
+    ("query_data", where(NORTH | {"op": "gt", "value": "1.200"}), "could mean two numbers"),
+    *(
+        ("query_data", where({"column": "a", "op": "in", **given}), "list")
+        for text in ("North,South", "['North', 'South']", '["North", "Sou', "['Nor", "A; B", "A|B", "A or B")
+        for given in ({"value": text}, {"values": text}, {"values": [text]})
+    ),
+    *(
+        ("query_data", {name: given}, "op")
+        for name in ("filter", "filters", "conditions")
+        for given in (
+            {"region": None},
+            {"region": ""},
+            [{"region": None}],
+            {"conditions": [], "region": None},
+        )
+    ),
+    ("query_data", where(NORTH) | {"conditions": [NORTH | {"value": "South"}]}, "conditions is given twice"),
     ("simulate", EXPERT | {"objective": "minimize_cost"}, "always maximized"),
     ("simulate", EXPERT | {"variables": [REVENUE | {"mode": 9}]}, "between low and high"),
     ("simulate", EXPERT | {"variables": [REVENUE | {"mode": 90, "most_likely": 99}]}, "given twice"),
     ("simulate", {"variables": [REVENUE, REVENUE | {"name": "revenue "}]}, "'revenue' is named 2 times"),
-    ("simulate", {"variables": [REVENUE | {"low": 121}]}, "variables[0]: low should not be above high."),
+    ("simulate", {"variables": [REVENUE | {"low": 121}]}, "variables[0]: low should not be above high"),
     ("simulate", {"variables": [REVENUE | {"low": True}]}, "variables[0].low: should be a number"),
-    ("simulate", {"variables": [REVENUE | {"low": "1,000"}]}, "variables[0].low: should be a valid number"),
+    ("simulate", {"variables": [REVENUE | {"low": "1,000"}]}, "variables[0].low: could mean two numbers"),
     ("simulate", {"variables": [REVENUE | {"low": "-inf"}]}, "finite"),
     ("simulate", {"variables": [REVENUE | {"low": float("nan")}]}, "cannot be written as JSON"),
     ("simulate", {"variables": [REVENUE | {"distribution": "normal"}]}, "unknown argument 'distribution'"),
-    ("recommend", actions({"a": RANGE | {"mode": 90}}), "'mode'. Known ones include name, low, high."),
+    ("recommend", actions([REVENUE], objective="revenue * 2"), "objective: should be 'maximize'"),
+    ("recommend", actions([REVENUE]) | {"objective": "revenue"}, "objective: should be 'maximize'"),
+    ("recommend", actions([REVENUE], objective_function="revenue"), "argument 'objective_function'"),
     ("recommend", {"actions": [{"name": "a", "variables": RANGE}]}, "at least 2"),
     ("plan_decision", {}, "Missing required argument: variables."),
-    ("plan_decision", {"scenario": SCENARIO, "objective_function": "revenue"}, "with no scenario"),
-    ("plan_decision", {"scenario": SCENARIO | {"objective_function": "x"}}, "'objective_function'"),
+    ("plan_decision", {"scenario": SCENARIO} | plan(NORMAL), "variables is given twice"),
     ("query_data", {"order": "revenue"}, "order: should be 'desc' or 'asc'."),
     ("query_data", {"group_by": "region, product"}, "group_by: should be a valid list."),
     ("query_data", {"fliter": NORTH}, "Unknown argument 'fliter'. Known ones include dataset_id, metric"),
-    ("query_data", {"filter": {"region": "North"}}, "filter: unknown argument 'region'"),
-    ("query_data", {"filter": 5}, "filter: should be an object."),
+    ("query_data", {"filter": {"region": "North"}}, "give conditions: a list"),
+    ("query_data", {"filter": 5}, "conditions[0]: should be an object."),
     ("query_data", {"metric": {"hint": "a", "aggregation": "avg"}}, "name of one column"),
-    ("query_data", where(NORTH | {"op": "!="}), "filter.conditions[0].op: should be 'eq', 'in'"),
+    ("query_data", where(NORTH | {"op": "!="}), "conditions[0].op: should be 'eq', 'in'"),
     ("query_data", where(NORTH | {"values": ["South"]}), "not both"),
     ("query_data", where({"op": "eq", "value": 1}), "should name a column"),
     ("query_data", where({"column": "a", "op": "is_null", "value": False}), "takes no value"),
@@ -255,7 +326,7 @@ JUNK = [
     [[]],
     [None],
 ]
-WORDS = "name low high mode variables filter conditions metric value values op scenario objective".split()  # noqa: SIM905
+WORDS = "name low high mode variables filter conditions metric value values op scenario params".split()  # noqa: SIM905
 
 
 def damaged(rng, value):
@@ -276,7 +347,7 @@ def test_any_arguments_are_refused_or_become_a_form_that_reads_as_itself():
             continue
         accepted += 1
         assert read(tool, clean) == clean
-    assert accepted > 1000
+    assert accepted > 800
 
 
 @pytest.mark.parametrize(

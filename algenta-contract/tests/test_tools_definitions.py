@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+import uuid
 
 from mcp.types import Tool
 
-from algenta_contract.tools import Dataset, define, fetch_datasets, with_datasets
+from algenta_contract.tools import Dataset, define, with_datasets
+from algenta_contract.tools._dataset_cache import load_datasets
+from algenta_contract.types._calls import Data, Failed
 
 SEVEN = "get_contract query_data simulate recommend plan_decision log_decision execute_decision".split()  # noqa: SIM905
 SALES = Dataset("sales", ("region", "revenue"))
@@ -34,7 +37,7 @@ def test_a_rule_may_edit_a_definition_without_changing_the_next():
 def test_a_users_own_tool_is_offered_with_the_arguments_that_it_takes():
     [query] = define([tool("query_data", year={"type": "integer"}, limit={}, force={"type": "boolean"})])
     assert query.input_schema["properties"] == {
-        "limit": {"type": "integer", "minimum": 1},
+        "limit": {"type": "integer", "minimum": 0, "description": "0 for all"},
         "year": {"type": "integer"},
     }
 
@@ -65,16 +68,16 @@ def test_the_hint_is_bounded_and_quotes_names():
     assert query.description.endswith(" more")
 
 
-def fetched(listing, schemas):
+def fetched(listing, schemas, allowed=None, login=None):
     asked = []
 
     async def read(name, arguments):
         if name == "list_data":
-            return listing
-        asked.append(arguments["dataset_id"])
-        return {"schema": {"columns": schemas[asked[-1]]}} if asked[-1] in schemas else None
+            return Data(json.dumps(listing))
+        asked.append(key := arguments["dataset_id"])
+        return Data(json.dumps({"schema": {"columns": schemas[key]}})) if key in schemas else Failed("No.")
 
-    return asyncio.run(fetch_datasets(read)), asked
+    return asyncio.run(load_datasets(login or str(uuid.uuid4()), allowed, read)), asked
 
 
 def test_columns_come_from_the_schema_when_the_list_only_counts_them():
@@ -95,6 +98,40 @@ def test_fetching_is_bounded_and_its_failure_stops_nothing():
     found, asked = fetched({"datasets": [{"dataset_id": f"d{n}"} for n in range(500)]}, {})
     assert (len(found), len(asked)) == (200, 20)
     assert fetched(None, {}) == fetched({"datasets": 3}, {}) == ((), [])
+
+
+def test_an_allowed_data_set_is_described_even_if_the_first_page_lacks_it():
+    found, asked = fetched({"datasets": [{"dataset_id": "a"}]}, {"z": ["x"]}, allowed=["z"])
+    assert (found, asked) == ((Dataset("z", ("x",)),), ["z"])
+
+
+def test_what_a_later_fetch_does_not_get_stays_as_it_was(monkeypatch):
+    monkeypatch.setattr("algenta_contract.tools._dataset_cache.FRESH_SECONDS", 0)
+    listing, login = {"datasets": [{"dataset_id": "a"}]}, str(uuid.uuid4())
+    for replies in [(listing, {"a": ["x"]}), (listing, {}), (None, {})]:
+        assert fetched(*replies, login=login)[0] == (Dataset("a", ("x",)),)
+
+
+def test_runs_that_start_together_share_a_fetch_and_one_that_is_cancelled_does_not_end_it():
+    asked = []
+
+    async def main():
+        started, go = asyncio.Event(), asyncio.Event()
+
+        async def read(name, arguments):
+            asked.append(name)
+            started.set()
+            await go.wait()
+            return Data('{"datasets": [{"dataset_id": "a", "columns": ["x"]}]}')
+
+        first, *others = [asyncio.create_task(load_datasets("together", None, read)) for _ in range(8)]
+        await started.wait()
+        first.cancel()
+        go.set()
+        return await asyncio.gather(*others)
+
+    assert asyncio.run(main()) == [(Dataset("a", ("x",)),)] * 7
+    assert asked == ["list_data"]
 
 
 def test_the_contract_gains_the_data_sets_and_keeps_the_rest():

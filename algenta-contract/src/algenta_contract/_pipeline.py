@@ -18,7 +18,8 @@ from .rules import Facts, Policy
 from .telemetry._audit import audited, record
 from .telemetry._tracing import trace_meta, traced
 from .tools import Dataset, with_datasets
-from .tools import _dataset_cache as _catalog
+from .tools._dataset_cache import cached_datasets, load_datasets
+from .tools._queries import warn_of_other_column
 from .types import _json
 from .types._calls import Data, Executed, Failed, Outcome, Request, Send
 from .types._errors import AlgentaError, CallRefused
@@ -42,7 +43,8 @@ class Path:
     def cached_offer(self) -> Mapping[str, Tool] | None:
         """The model's tools, if they need no request. Safe from any thread."""
         listed = self.sender.cached_tools()
-        datasets = _catalog.cached_datasets(self.sender.login) if self._hinted else ()
+        allowed = self.policy.guardrails.datasets
+        datasets = cached_datasets(self.sender.login, allowed) if self._hinted else ()
         if listed is None or datasets is None:
             return None
         return self.policy.offer(listed, self.policy.visible(datasets))
@@ -138,6 +140,9 @@ class Path:
                 return replace(outcome, value=outcome.value | {"webhook_url": url})
             case Data() if request.tool == GET_CONTRACT and self.policy.for_model:
                 return Data(with_datasets(outcome.text, await self._datasets()))
+            case Data() if request.tool == QUERY_DATA:
+                if warned := warn_of_other_column(request.arguments, outcome.text):
+                    return Data(warned)
             case Data() if request.tool == "get_decision" and self.policy.for_model:
                 if isinstance(found := outcome.value, dict) and found.get("execution_webhook_url"):
                     return Data(_json.dump(found | {"execution_webhook_url": REDACTED}))
@@ -148,8 +153,9 @@ class Path:
         return await self.sender.list_tools(refresh=refresh) if cached is None else cached
 
     async def _datasets(self) -> tuple[Dataset, ...]:
+        allowed = self.policy.guardrails.datasets
         return self.policy.visible(
-            await _catalog.datasets(self.sender.login, self.read) if self._hinted else ()
+            await load_datasets(self.sender.login, allowed, self.read) if self._hinted else ()
         )
 
 

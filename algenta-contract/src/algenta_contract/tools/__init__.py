@@ -1,15 +1,16 @@
-"""What a model is offered, how its arguments are read, and what it reads of a result. No I/O."""
+"""What a model is offered, how its arguments are read, and what it reads of a result."""
 
 from ._arguments import is_complaint, read_arguments
-from ._datasets import Dataset, fetch_datasets, with_datasets
+from ._datasets import Dataset, with_datasets
 from ._definitions import define
 from ._rendering import DEFAULT_MAX_RESULT_CHARS, render
+from ._values import check_number
 
 __all__ = [
     "DEFAULT_MAX_RESULT_CHARS",
     "Dataset",
+    "check_number",
     "define",
-    "fetch_datasets",
     "is_complaint",
     "read_arguments",
     "render",

@@ -67,9 +67,8 @@ def _get_validator(name: str, listed: bytes) -> SchemaValidator:
     ours = find_definition(Tool(name=name, input_schema=schema))
     if ours:
         schema = ours.arguments.schema
-    # A rule fills in the webhook. A plan may come as the REST payload, which has its variables inside.
-    optional = {"webhook_url", "variables"} if ours and name == "plan_decision" else {"webhook_url"}
-    schema = {**schema, "required": [key for key in schema.get("required") or () if key not in optional]}
+    # A rule fills in the webhook.
+    schema = {**schema, "required": [key for key in schema.get("required") or () if key != "webhook_url"]}
     return SchemaValidator(build_validator(replace(ours.arguments, schema=schema) if ours else schema))
 
 
@@ -79,7 +78,5 @@ def _explain(problem: ErrorDetails) -> str:
         return f"Missing required argument: {place}."
     if problem["type"] == "dict_type":
         return f"{place}: should be an object."
-    reason = (
-        problem["msg"].removeprefix("Value error, ").removeprefix("Input ").replace(" after validation", "")
-    )
+    reason = re.sub(r"^(Value error, |Input )| after validation", "", problem["msg"])
     return f"{place}: {reason}." if place else f"{reason.replace('unknown', 'Unknown', 1)}."

@@ -1,47 +1,104 @@
-"""The data sets of each engine and login, kept for a while. They are a hint, so no failure is an error."""
+"""The data sets of each engine and login, fetched once and kept for a while.
+
+They are only a hint to the model. So no failure is an error, and a run waits only briefly for them.
+"""
 
 import asyncio
+import re
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeGuard
 
 import cachetools
 
 from ..types._calls import Data, Outcome
-from . import Dataset, fetch_datasets
+from ._datasets import Dataset
 
-FRESH_SECONDS = 300.0
-_RETRY_SECONDS = 30.0
-_WAIT_SECONDS = 3.0
+FRESH_SECONDS, _RETRY_SECONDS, _WAIT_SECONDS = 300.0, 30.0, 3.0
+_MOST_DATASETS, _MOST_DESCRIBED, _MOST_COLUMNS, _LONGEST_NAME = 200, 20, 200, 128
 
-_known: cachetools.LRUCache[str, tuple[float, tuple[Dataset, ...]]] = cachetools.LRUCache(1024)
+Read = Callable[[str, dict[str, Any]], Awaitable[Outcome]]
+Key = tuple[str, tuple[str, ...] | None]
+
+_known: cachetools.LRUCache[Key, tuple[float, tuple[Dataset, ...]]] = cachetools.LRUCache(1024)
 _lock = threading.Lock()
+# A task can be awaited only on its own loop, and each loop touches only its own entries.
+_fetches: dict[tuple[asyncio.AbstractEventLoop, Key], asyncio.Task[tuple[Dataset, ...]]] = {}
 
 
-def cached_datasets(login: str) -> tuple[Dataset, ...] | None:
-    """The data sets, unless they must be fetched."""
+def cached_datasets(login: str, allowed: Iterable[str] | None) -> tuple[Dataset, ...] | None:
+    """The allowed data sets, unless they must be fetched. `None` allows all."""
     with _lock:
-        until, datasets = _known.get(login, (0.0, ()))
-    return datasets if time.monotonic() < until else None
+        expires_at, datasets = _known.get(_key(login, allowed), (0.0, ()))
+    return datasets if time.monotonic() < expires_at else None
 
 
-async def datasets(
-    login: str, read: Callable[[str, dict[str, Any]], Awaitable[Outcome]]
-) -> tuple[Dataset, ...]:
-    """The data sets: fresh ones if the engine gives them soon, or else the last that it gave."""
-    if (found := cached_datasets(login)) is not None:
+async def load_datasets(login: str, allowed: Iterable[str] | None, read: Read) -> tuple[Dataset, ...]:
+    """The allowed data sets. Runs that start together share one fetch, which outlives any one of them."""
+    if (found := cached_datasets(login, allowed)) is not None:
         return found
+    slot = asyncio.get_running_loop(), _key(login, allowed)
+    if slot not in _fetches:
+        _fetches[slot] = asyncio.create_task(_refresh(slot[1], read))
+        _fetches[slot].add_done_callback(lambda _: _fetches.pop(slot))
+    return await asyncio.shield(_fetches[slot])
 
-    async def value_of(tool: str, arguments: dict[str, Any]) -> Any:
-        outcome = await read(tool, arguments)
-        return outcome.value if isinstance(outcome, Data) else None
+
+async def _refresh(key: Key, read: Read) -> tuple[Dataset, ...]:
+    """Keep what the engine gives in time. What it does not give stays as it was last time."""
+    with _lock:
+        found = {dataset.id: dataset for dataset in _known.get(key, (0.0, ()))[1]}
+    lifetime = _RETRY_SECONDS
+
+    async def describe(name: str) -> None:
+        match await read("get_data_schema", {"dataset_id": name}):
+            case Data(value={"schema": {"columns": columns}}):
+                found[name] = replace(found[name], columns=_read_columns(columns))
 
     with suppress(Exception):
-        async with asyncio.timeout(_WAIT_SECONDS):
-            found = await fetch_datasets(value_of)
+        async with asyncio.timeout(_WAIT_SECONDS), asyncio.TaskGroup() as group:
+            if listed := _read_list(await read("list_data", {"limit": _MOST_DATASETS}), key[1]):
+                lifetime = FRESH_SECONDS
+                found = {d.id: replace(d, columns=d.columns or found.get(d.id, d).columns) for d in listed}
+            # `list_data` may give only the number of columns. The id goes into a REST path unescaped.
+            bare = [d.id for d in listed if not d.columns and re.fullmatch(r"\w[\w.:-]*", d.id)]
+            for name in bare[:_MOST_DESCRIBED]:
+                group.create_task(describe(name))
     with _lock:
-        kept = found or _known.get(login, (0.0, ()))[1]
-        _known[login] = time.monotonic() + (FRESH_SECONDS if found else _RETRY_SECONDS), kept
-    return kept
+        _known[key] = time.monotonic() + lifetime, tuple(found.values())
+    return tuple(found.values())
+
+
+def _read_list(reply: Outcome, allowed: tuple[str, ...] | None) -> list[Dataset]:
+    """The data sets in a reply of `list_data`, by id. An allowed one counts even if it is on a later page."""
+    match reply:
+        case Data(value={"datasets": list(rows)}):
+            by_id = {
+                r["dataset_id"]: r for r in rows if isinstance(r, dict) and _is_name(r.get("dataset_id"))
+            }
+            ids = sorted(by_id)[:_MOST_DATASETS] if allowed is None else allowed
+            return [_read_dataset(key, by_id.get(key, {})) for key in ids]
+    return []
+
+
+def _read_dataset(key: str, row: dict[str, Any]) -> Dataset:
+    name = row.get("name")
+    return Dataset(key, _read_columns(row.get("columns")), name if _is_name(name) and name != key else "")
+
+
+def _read_columns(columns: Any) -> tuple[str, ...]:
+    """The engine gives columns as names, as objects with a name, or as a map by name."""
+    given = columns if isinstance(columns, list | dict) else ()
+    names = [column.get("name") if isinstance(column, dict) else column for column in given]
+    return tuple(filter(_is_name, names))[:_MOST_COLUMNS]
+
+
+def _is_name(name: Any) -> TypeGuard[str]:
+    return isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()
+
+
+def _key(login: str, allowed: Iterable[str] | None) -> Key:
+    return login, None if allowed is None else tuple(allowed)

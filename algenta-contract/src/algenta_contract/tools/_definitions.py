@@ -6,11 +6,12 @@ from typing import Any
 from mcp.types import Tool, ToolAnnotations
 
 from ..types._profiles import is_read
-from ._datasets import Dataset, describe_datasets
+from ._datasets import Dataset, describe_datasets, list_ids
 from ._profile_tools import DEFINITIONS, find_definition
 from ._shapes import OPEN_OBJECT, SCALAR, Json, list_of, to_json_schema
 
 _PLACES = {name: place for place, name in enumerate(DEFINITIONS)}
+_FEW_DATASETS = 10
 _TYPING = {"type", "anyOf", "allOf", "$ref", "enum", "const"}
 _FLAT = [*SCALAR["anyOf"], OPEN_OBJECT]
 # Providers want a type on every node, so "anything" is spelt out, down to a list of lists.
@@ -31,6 +32,8 @@ def _define_one(tool: Tool, datasets: Sequence[Dataset]) -> Tool:
         update = {"description": ours.description, "output_schema": to_json_schema(ours.returns)}
         if tool.name == "query_data" and datasets:
             update["description"] += f" {describe_datasets(datasets)}"
+            if len(datasets) <= _FEW_DATASETS:  # A small model invents an id, unless it reads them here.
+                schema["properties"].get("dataset_id", {})["description"] = f"One of: {list_ids(datasets)}"
     if tool.name in DEFINITIONS:
         hints = {"read_only_hint": is_read(tool), "idempotent_hint": is_read(tool)}
         update["annotations"] = (tool.annotations or ToolAnnotations()).model_copy(update=hints)

@@ -1,11 +1,11 @@
 """The formula of a simulation: arithmetic over its variables, written as in Python."""
 
 import ast
-import keyword
 import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from decimal import Decimal
+from keyword import iskeyword
+from unicodedata import is_normalized
 
 # Not `%` or `^`: people mean a percentage and a power, and a parser reads a remainder and a bitwise operator.
 _CHARACTERS = re.compile(r"[\w\s.,()+*/<>=!-]+")
@@ -20,17 +20,12 @@ def check_formula(formula: str, names: Collection[str]) -> None:
     A variable that the formula leaves out adds no risk, so the simulation would pass every gate.
     """
     for name in names:
-        if not _is_variable_name(name):
-            raise ValueError(
-                f"{name[:40]!r} cannot stand in a formula. "
-                "Name it with letters, digits and _, a letter first, and not with a reserved word"
-            )
+        # A parser normalizes names, so it would not find one that is spelt in another form.
+        if not _VARIABLE.fullmatch(name) or iskeyword(name) or not is_normalized("NFKC", name):
+            raise ValueError(f"{name[:40]!r} cannot stand in a formula. Name it otherwise, as in unit_cost")
     used, listed = _find_variables(formula), _join(names)
     if used is None:
-        raise ValueError(
-            f"The formula should be arithmetic over {listed}, with + - * / ** and parentheses. "
-            "Write numbers with no commas, units or %"
-        )
+        raise ValueError(f"The formula should be arithmetic over {listed}, with + - * / ** and plain numbers")
     if unknown := [name for name in used if name not in names]:
         raise ValueError(f"The formula names {_join(unknown)}, but the variables are {listed}")
     if unused := [name for name in names if name not in used]:
@@ -49,12 +44,6 @@ def inline_numbers(formula: str, numbers: Mapping[str, float]) -> str:
             raise ValueError(f"{name} should be a finite number")
         literals[name] = f"({exact:f})" if exact.is_signed() else f"{exact:f}"
     return _VARIABLE.sub(lambda word: literals.get(word[0], word[0]), formula)
-
-
-def _is_variable_name(name: str) -> bool:
-    """Whether a parser would read the name as a variable, and as this one: it normalizes what it reads."""
-    is_word = name.isidentifier() and _VARIABLE.fullmatch(name) and unicodedata.is_normalized("NFKC", name)
-    return bool(is_word) and not keyword.iskeyword(name)
 
 
 def _find_variables(formula: str) -> list[str] | None:

@@ -2,23 +2,21 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic_core import core_schema as core
-from pydantic_core import from_json
 
 from ..types._profiles import NEVER_MODEL_FACING_FIELDS, NUMBERS
+from ._values import check_number, is_blank, parse_json_text, put
 
 Json = dict[str, Any]
 Step = Callable[[Any], Any]
 
 # A rule may hide these from the model, so no message suggests them.
-_UNNAMED = NEVER_MODEL_FACING_FIELDS | {
-    *("url", "webhook_url", "metadata", "timeout_seconds", "request_hash", "result_hash"),
-    *NUMBERS,
-}
+_HIDDEN = ("url", "webhook_url", "metadata", "timeout_seconds", "request_hash", "result_hash")
+_UNNAMED = NEVER_MODEL_FACING_FIELDS.union(_HIDDEN, NUMBERS)
 
 
 @dataclass
@@ -46,15 +44,27 @@ SCALAR = {"anyOf": [TEXT, NUMBER, {"type": "boolean"}]}
 
 
 def text(description: str) -> Json:
+    """A string with a description."""
     return {**TEXT, "description": description}
 
 
 def one_of(*values: str, **aliases: str) -> Shape:
+    """An enum, and other words for its values."""
     return Shape({**TEXT, "enum": list(values)}, aliases=aliases)
 
 
 def list_of(items: Any, **more: Any) -> Json:
+    """An array."""
     return {"type": "array", "items": items, **more}
+
+
+def or_null(schema: Json) -> Json:
+    """A value that a model can leave out in OpenAI's strict mode too, which requires every property.
+
+    Gemini's client refuses a list of types. Ollama's drops `anyOf` from a tool's own arguments, though not
+    from within an array, so an argument that has a plain value for "none", such as 0 or "", uses that.
+    """
+    return {"anyOf": [schema, {"type": "null"}]}
 
 
 def record(properties: Json, *required: str, **steps: Any) -> Shape:
@@ -72,18 +82,6 @@ def to_json_schema(node: Any) -> Any:
     return [to_json_schema(item) for item in node] if isinstance(node, list) else node
 
 
-def is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
-def parse_json_text(value: Any) -> Any:
-    """The object or list that a text spells in JSON. Any other value is returned as it is."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError):
-            return from_json(value, allow_inf_nan=False)
-    return value
-
-
 def build_validator(node: Any) -> core.CoreSchema:
     """Validation that repairs slips with one meaning. What the schema gives no single type passes as is."""
     own = isinstance(node, Shape)
@@ -92,34 +90,35 @@ def build_validator(node: Any) -> core.CoreSchema:
     bounds: Json = {"ge": schema.get("minimum"), "le": schema.get("maximum")}
     inner: core.CoreSchema
     match schema:
+        case {"anyOf": [kind, {"type": "null"}]}:
+            inner = core.nullable_schema(build_validator(kind))
         case {"type": "string", "enum": [*values]} if values:
             inner = core.literal_schema(values)
-            steps.append(_spelling(values, shape.aliases))
+            steps.append(partial(_respell, values, shape.aliases))
         case {"type": "string"}:
             inner = core.str_schema(min_length=schema.get("minLength"), coerce_numbers_to_str=True)
         case {"type": "integer"}:
             whole: Json = {key: int(bound) for key, bound in bounds.items() if bound is not None}
             inner = core.int_schema(**whole)
-            steps.append(_no_boolean)
+            steps.append(check_number)
         case {"type": "number"}:
             number = core.float_schema(allow_inf_nan=False, **bounds)
-            inner = core.no_info_wrap_validator_function(_keeping_integers, number)
-            steps.append(_no_boolean)
+            inner = core.no_info_wrap_validator_function(_keep_integer, number)
         case {"type": "boolean"}:
             inner = core.bool_schema()
         case {"type": "array"}:
             inner = core.list_schema(build_validator(schema.get("items")), min_length=schema.get("minItems"))
-            steps = [parse_json_text, *steps, _listed]
+            steps = [parse_json_text, *steps, _wrap_in_list]
         case {"type": "object"}:
             properties = {**(schema.get("properties") or {}), **shape.unlisted}
-            required = schema.get("required") or ()
             fields = {
-                name: core.typed_dict_field(build_validator(child), required=name in required)
+                name: core.typed_dict_field(
+                    build_validator(child), required=name in schema.get("required", ())
+                )
                 for name, child in properties.items()
             }
             inner = core.typed_dict_schema(fields, extra_behavior="allow")
-            tidy = _own_keys(shape, properties) if own else _listed_keys(schema, properties)
-            steps = [parse_json_text, *steps, tidy]
+            steps = [parse_json_text, *steps, partial(_tidy_keys, shape, properties, own)]
         case _:
             inner = core.any_schema()
     for step in filter(None, reversed(steps)):
@@ -127,66 +126,52 @@ def build_validator(node: Any) -> core.CoreSchema:
     return core.no_info_after_validator_function(shape.finish, inner) if shape.finish else inner
 
 
-def _spelling(values: list[Any], aliases: Mapping[str, str]) -> Step:
-    def fold(word: Any) -> str:
-        return re.sub(r"[\s_-]+", "_", str(word).strip().lower())
-
-    known = {**aliases, **{fold(value): value for value in values}}
-    return lambda word: known.get(fold(word), word) if isinstance(word, str) and word not in values else word
-
-
-def _no_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number, not true or false")
-    return value
+def _respell(values: list[Any], aliases: Mapping[str, str], word: Any) -> Any:
+    """The value of an enum that a word means, whatever its case and spacing."""
+    if not isinstance(word, str) or word in values:
+        return word
+    return {**aliases, **{_fold(value): value for value in values}}.get(_fold(word), word)
 
 
-def _keeping_integers(value: Any, validate: Step) -> Any:
-    number = validate(value)
+def _fold(word: Any) -> str:
+    return re.sub(r"[\s_-]+", "_", str(word).strip().lower())
+
+
+def _keep_integer(value: Any, validate: Step) -> Any:
+    number = validate(check_number(value))
     return value if isinstance(value, int) else number
 
 
-def _listed(value: Any) -> Any:
+def _wrap_in_list(value: Any) -> Any:
     """One item stands for a list of one. Text with a comma may be one item or several."""
     unclear = isinstance(value, str) and ("," in value or value.lstrip().startswith("["))
     return value if isinstance(value, list) or value is None or unclear else [value]
 
 
-def _own_keys(shape: Shape, properties: Json) -> Step:
-    """In our own objects an empty text means "not given", except where any value may stand."""
+def _tidy_keys(shape: Shape, properties: Json, own: bool, value: Any) -> Any:
+    """An object with each key under its own name, and without the keys that stand for "not given".
 
-    def tidy(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        given: Json = {}
-        for key, item in value.items():
-            name = key if key in properties else shape.aliases.get(key, key)
-            if item is None or (is_blank(item) and properties.get(name) is not SCALAR):
-                continue
-            if given.setdefault(name, item) != item:
-                raise ValueError(f"{name} is given twice, with different values")
-        return _without_strays(given, properties, shape.schema["properties"])
-
-    return tidy
-
-
-def _listed_keys(schema: Json, properties: Json) -> Step:
-    """In the engine's objects an empty text may be meant, and what is not described is the user's data."""
-    optional = properties.keys() - set(schema.get("required") or ())
-    never_blank = {name for name in optional if not _admits_blank(properties[name])}
-    closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
-
-    def tidy(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        given = {
-            name: item
-            for name, item in value.items()
-            if not (item is None and name in optional) and not (name in never_blank and is_blank(item))
-        }
-        return _without_strays(given, properties, properties) if closed else given
-
-    return tidy
+    In our own objects that is any null or empty text. In the engine's an empty text may be meant,
+    and what the schema does not describe may be the user's data.
+    """
+    if not isinstance(value, dict):
+        return value
+    schema = shape.schema
+    closed = own or (schema.get("additionalProperties") is False and "patternProperties" not in schema)
+    given: Json = {}
+    for key, item in value.items():
+        name = key if key in properties else shape.aliases.get(key, key)
+        if name in properties:
+            keeps_blank = properties[name] is SCALAR if own else _admits_blank(properties[name])
+            absent = item is None or (is_blank(item) and not keeps_blank)
+            if not absent or (name in schema.get("required", ()) and not own):
+                put(given, name, item)
+        elif not closed:
+            given[name] = item
+        elif properties and not is_blank(item):
+            known = ", ".join(name for name in schema["properties"] if name not in _UNNAMED)
+            raise ValueError(f"unknown argument {key[:40]!r}. Known ones include {known}")
+    return given
 
 
 def _admits_blank(schema: Any) -> bool:
@@ -196,15 +181,3 @@ def _admits_blank(schema: Any) -> bool:
         case {"type": str()}:
             return False
     return True
-
-
-def _without_strays(given: Json, accepted: Json, named: Json) -> Json:
-    """Drop a key that cannot change the meaning: it is empty, or the object takes nothing at all."""
-    if given.keys() <= accepted.keys():
-        return given
-    strays = [name for name, item in given.items() if name not in accepted and not is_blank(item)]
-    if strays and accepted:
-        fitting = ", ".join(name for name in named if name not in _UNNAMED)
-        unknown = ", ".join(repr(name[:40]) for name in strays[:5])
-        raise ValueError(f"unknown argument {unknown}. Known ones include {fitting}")
-    return {name: item for name, item in given.items() if name in accepted}

@@ -2,23 +2,30 @@
 
 import re
 from collections import Counter
+from functools import partial
 from typing import Any
 
-from ._shapes import NUMBER, OPEN_OBJECT, TEXT, Json, Shape, list_of, one_of, parse_json_text, record, text
+from ._formulas import check_formula
+from ._shapes import NUMBER, OPEN_OBJECT, TEXT, Json, Shape, list_of, one_of, or_null, record, text
+from ._values import parse_json_text, put
 
 _OBJECTIVES = ("maximize_net_value", "maximize_revenue", "minimize_cost", "minimize_risk", "maximize_score")
-_MOST_AUTO_RUNS, _MOST_EXPERT_RUNS = 100_000, 1_000_000
-_BOUND_ALIASES = {"min": "low", "max": "high", "mode": "most_likely"}
-_RUN_ALIASES = {"runs": "n_simulations"}
+_DEFAULT_RUNS, _MOST_AUTO_RUNS, _MOST_EXPERT_RUNS = 10_000, 100_000, 1_000_000
+_BOUNDS = ("low", "high", "most_likely", "mode")
+_LABEL = re.compile(r"^[\w ]+=(?!=)\s*")  # As in `profit = revenue - cost`.
+_PARAMETERS = {
+    **dict.fromkeys(("triangular", "uniform"), ("low", "high")),
+    **dict.fromkeys(("normal", "lognormal"), ("mean", "std")),
+    "fixed": ("value",),
+}
 
 
-def _as_list(variables: Any) -> Any:
+def _list_variables(variables: Any) -> Any:
     """Variables as a list, from a map by name, from a list of such maps, or from one range with no name."""
-    items = [parse_json_text(item) for item in (variables if isinstance(variables, list) else [variables])]
     found: list[Any] = []
-    for item in items:
+    for item in map(parse_json_text, variables if isinstance(variables, list) else [variables]):
         if isinstance(item, dict) and item and all(isinstance(v, dict | list) for v in item.values()):
-            found += [_named(name, bounds) for name, bounds in item.items()]
+            found += [_name_variable(name, bounds) for name, bounds in item.items()]
         else:
             found.append(item)
     match found:
@@ -27,7 +34,7 @@ def _as_list(variables: Any) -> Any:
     return found
 
 
-def _named(name: str, bounds: Any) -> Json:
+def _name_variable(name: str, bounds: Any) -> Json:
     match bounds:
         case [low, high]:
             return {"name": name, "low": low, "high": high}
@@ -36,180 +43,151 @@ def _named(name: str, bounds: Any) -> Json:
     raise ValueError("should be a list of objects with name, low and high")
 
 
-def _in_order(variable: Json) -> Json:
-    if variable["low"] > variable["high"]:
-        raise ValueError("low should not be above high")
-    if not variable["low"] <= variable.get("most_likely", variable["low"]) <= variable["high"]:
-        raise ValueError("most_likely should lie between low and high")
+def _finish_variable(variable: Json) -> Json:
+    """Check that a variable has just its distribution's numbers. The engine checks its own `params`."""
+    kind = variable.get("distribution", "triangular")
+    given = variable.keys() - {"name", "distribution", "most_likely" if kind == "triangular" else ""}
+    if given not in ({"params"}, set(needed := _PARAMETERS[kind])):
+        raise ValueError(f"a {kind} distribution needs {' and '.join(needed)}, and no other number")
+    if "most_likely" in variable:
+        variable["mode"] = variable.pop("most_likely")
+    low, high = variable.get("low", 0), variable.get("high", 0)
+    if not low <= variable.get("mode", low) <= high:
+        raise ValueError("low should not be above high, and most_likely should lie between low and high")
     return variable
 
 
-def _distinct(variables: list[Json]) -> list[Json]:
+def _check_names(variables: list[Json]) -> list[Json]:
     """The server keeps only the last variable of a name."""
+    if not variables:
+        raise ValueError("should have at least one variable, with name, low and high")
     [(name, count)] = Counter(variable["name"].strip() for variable in variables).most_common(1)
     if count > 1:
         raise ValueError(f"{name[:40]!r} is named {count} times. Give each variable its own name")
     return variables
 
 
-def _variables(**more: Any) -> Shape:
-    properties = {"name": TEXT, "low": NUMBER, "high": NUMBER, **more}
-    aliases = {alias: name for alias, name in _BOUND_ALIASES.items() if name in properties}
-    variable = record(properties, "name", "low", "high", aliases=aliases, finish=_in_order)
-
-    def finish(variables: list[Json]) -> list[Json]:
-        if not variables:
-            raise ValueError("should have at least one variable, with name, low and high")
-        return _distinct(variables)
-
-    return Shape(list_of(variable), repair=_as_list, finish=finish)
+def _variables(properties: Json, *required: str, **unlisted: Any) -> Shape:
+    aliases = {"min": "low", "max": "high", "mode": "most_likely", "std_dev": "std"}
+    variable = record(properties, *required, unlisted=unlisted, aliases=aliases, finish=_finish_variable)
+    return Shape(list_of(variable), repair=_list_variables, finish=_check_names)
 
 
 def _runs(most: int) -> Json:
-    return {"type": "integer", "minimum": 100, "maximum": most}
+    return {"type": "integer", "minimum": 100, "maximum": most, "description": f"Default {_DEFAULT_RUNS}"}
 
 
-def _by_name(variables: list[Json]) -> Json:
-    return {v["name"]: {"low": v["low"], "high": v["high"]} for v in variables}
-
-
-def _check_auto_runs(call: Json) -> None:
-    if call.get("n_simulations", 0) > _MOST_AUTO_RUNS:
-        raise ValueError(f"n_simulations should be at most {_MOST_AUTO_RUNS} without objective_function")
+def _map_variables(holder: Json) -> Json:
+    """The engine's auto mode takes variables as a map of ranges by name."""
+    ranges = {v["name"]: {key: v[key] for key in _BOUNDS if key in v} for v in holder["variables"]}
+    return {**holder, "variables": ranges}
 
 
 def _find_formula(call: Json) -> Json:
     """Arithmetic that was given as the objective is the formula."""
     objective = call.get("objective")
-    arithmetic = isinstance(objective, str) and re.search(r"[+*/]| - ", objective)
-    if arithmetic and call.get("objective_function") in (None, "", objective):
-        call["objective_function"] = call.pop("objective")
+    if isinstance(objective, str) and re.search(r"[+*/]| - ", objective):
+        put(call, "objective_function", call.pop("objective"))
+    if call.get("objective_function") in _OBJECTIVES:
+        put(call, "objective", call.pop("objective_function"))
     return call
 
 
-def _simulate(call: Json) -> Json:
-    """Only expert mode reads a formula or a most likely value, and only auto mode reads an objective."""
+def _finish_simulation(call: Json) -> Json:
+    """Only expert mode reads a formula, a most likely value or a distribution, and only auto an objective."""
     variables = call["variables"]
-    if (formula := call.get("objective_function")) in _OBJECTIVES and call.get(
-        "objective", formula
-    ) == formula:
-        call["objective"] = call.pop("objective_function")
     if "objective_function" not in call:
         wanted = "objective_function, a formula over the variables' names"
-        if any("most_likely" in variable for variable in variables):
+        if any("mode" in variable for variable in variables):
             raise ValueError(f"A most likely value needs {wanted}. Add it, or give only low and high")
-        if call.get("mode") == "expert":
-            raise ValueError(f"Expert mode needs {wanted}. Add it, or set mode to auto")
-        _check_auto_runs(call)
+        shaped = any("params" in v or v.get("distribution", "triangular") != "triangular" for v in variables)
+        if shaped or call.get("mode") == "expert":
+            raise ValueError(f"A distribution, like expert mode, needs {wanted}")
+        if call.get("n_simulations", 0) > _MOST_AUTO_RUNS:
+            raise ValueError(f"n_simulations should be at most {_MOST_AUTO_RUNS} without objective_function")
         return call
-    if call.pop("objective", "").startswith("minimize"):
-        raise ValueError(
-            "objective_function is always maximized, so objective cannot minimize it. "
-            "Subtract costs in the formula, and leave objective out"
-        )
+    call["objective_function"] = _LABEL.sub("", call["objective_function"])
+    check_formula(call["objective_function"], [variable["name"] for variable in variables])
+    # `minimize_risk` is how a model asks for the risk, which every result has.
+    if call.pop("objective", None) == "minimize_cost":
+        raise ValueError("A formula is always maximized. Subtract costs in it, and leave objective out")
     for variable in variables:
-        variable["mode"] = variable.pop("most_likely", variable["low"] / 2 + variable["high"] / 2)
+        if "low" in variable and variable.get("distribution") != "uniform":
+            variable.setdefault("mode", variable["low"] / 2 + variable["high"] / 2)
     return {**call, "mode": "expert"}
 
 
-def _plan(call: Json) -> Json:
+def _flatten_plan(call: Json) -> Json:
+    """A call in the offered form, from the REST payload."""
+    for key in ("scenario", "simulation"):
+        if isinstance(inner := parse_json_text(call.get(key)), dict):
+            del call[key]
+            for name, value in inner.items():
+                put(call, name, value)
+    return _find_formula(call)
+
+
+def _finish_plan(call: Json) -> Json:
     """The REST payload, which the server forwards unread."""
-    forms = call.keys() & {"variables", "scenario", "simulation"}
-    if not forms:
-        raise ValueError("Missing required argument: variables")
-    if len(forms) > 1 or ("variables" not in call and call.keys() & {"objective", "objective_function"}):
-        raise ValueError("Give variables and objective_function at the top, with no scenario or simulation")
-    if "variables" in call:
-        call = _simulate(call)
-        variables = call.pop("variables")
-        if formula := call.pop("objective_function", None):
-            triangles = [
-                {"name": v.pop("name"), "distribution": "triangular", "params": v} for v in variables
-            ]
-            call["simulation"] = {"variables": triangles, "objective_function": formula}
-        else:
-            objective = call.pop("objective", _OBJECTIVES[0])
-            call["scenario"] = {"variables": _by_name(variables), "objective": objective}
-        call.setdefault("n_simulations", 10_000)
-    if "scenario" in call:
-        _check_auto_runs(call)
-    if "n_simulations" in call:
-        call["runs"] = call.pop("n_simulations")
-    return {**call, "mode": "auto" if "scenario" in call else "expert"}
+    call = _finish_simulation(call)
+    call["runs"] = call.pop("n_simulations", _DEFAULT_RUNS)
+    if "objective_function" not in call:
+        scenario = {"variables": call.pop("variables"), "objective": call.pop("objective", _OBJECTIVES[0])}
+        return {**call, "mode": "auto", "scenario": _map_variables(scenario)}
+    call["variables"] = [_nest_parameters(variable) for variable in call["variables"]]
+    simulation = {key: call.pop(key) for key in ("variables", "objective_function", "scoring") if key in call}
+    return {**call, "simulation": simulation}
 
 
-def _with_map(holder: Json) -> Json:
-    return {**holder, "variables": _by_name(holder["variables"])}
+def _nest_parameters(variable: Json) -> Json:
+    name, kind = variable.pop("name"), variable.pop("distribution", "triangular")
+    return {"name": name, "distribution": kind, "params": variable.get("params", variable)}
 
 
 def _nest_range(action: Any) -> Any:
     """A range written straight into an action is its one variable."""
     if isinstance(action, dict) and "variables" not in action and action.keys() >= {"low", "high"}:
-        bounds = {"low": action.pop("low"), "high": action.pop("high")}
-        return {**action, "variables": bounds}
+        action["variables"] = {key: action.pop(key) for key in _BOUNDS if key in action}
     return action
 
 
-def _recommend(call: Json) -> Json:
+def _finish_recommend(call: Json) -> Json:
     """An objective for the whole call is each action's default."""
     if objective := call.pop("objective", None):
         call["actions"] = [{"objective": objective, **action} for action in call["actions"]]
     return call
 
 
-_RANGES, _TRIANGLES = _variables(), _variables(most_likely={**NUMBER, "description": "Only if given"})
-_MODE = one_of("auto", "expert")
+_PEAK = {**or_null(NUMBER), "description": "Only if given"}
+_RANGE = {"name": TEXT, "low": NUMBER, "high": NUMBER, "most_likely": _PEAK}
+_DISTRIBUTION = {
+    **_RANGE,
+    "distribution": one_of(*_PARAMETERS),
+    **dict.fromkeys(("low", "high", "mean", "std", "value"), or_null(NUMBER)),
+}
+_RANGES = _variables(_RANGE, "name", "low", "high")
+_SIMULATION = {
+    "variables": _RANGES,
+    "objective_function": text("Formula using every variable"),
+    "objective": one_of(*_OBJECTIVES),
+    "n_simulations": _runs(_MOST_EXPERT_RUNS),
+}
+_MODE = {"mode": one_of("auto", "expert")}
 
-SIMULATE = record(
-    {
-        "objective_function": text("Formula of the variable names, e.g. a - b"),
-        "variables": _TRIANGLES,
-        "objective": one_of(*_OBJECTIVES),
-        "n_simulations": _runs(_MOST_EXPERT_RUNS),
-        "mode": _MODE,
-    },
-    "variables",
-    aliases=_RUN_ALIASES,
-    repair=_find_formula,
-    finish=_simulate,
-)
+_call = partial(record, aliases={"runs": "n_simulations", "options": "actions"})
 
-_DISTRIBUTION = record({"name": TEXT, "distribution": TEXT, "params": OPEN_OBJECT}, "name", "params")
-PLAN_DECISION = record(
-    {
-        "objective_function": text("Formula"),
-        "variables": _TRIANGLES,
-        "objective": one_of(*_OBJECTIVES),
-        "n_simulations": _runs(_MOST_EXPERT_RUNS),
-    },
+SIMULATE = _call(_SIMULATION, "variables", unlisted=_MODE, repair=_find_formula, finish=_finish_simulation)
+PLAN_DECISION = _call(
+    {**_SIMULATION, "variables": _variables(_DISTRIBUTION, "name", params=OPEN_OBJECT)},
     "variables",
-    unlisted={
-        "mode": _MODE,
-        "scenario": record({"variables": _RANGES, "objective": TEXT}, "variables", finish=_with_map),
-        "simulation": record(
-            {"variables": list_of(_DISTRIBUTION), "objective_function": TEXT, "scoring": OPEN_OBJECT},
-            "variables",
-            "objective_function",
-        ),
-        "seed": {"type": "integer"},
-        "simulation_model": {},
-    },
-    aliases=_RUN_ALIASES,
-    repair=_find_formula,
-    finish=_plan,
+    unlisted={**_MODE, "scoring": OPEN_OBJECT, "seed": {"type": "integer"}, "simulation_model": {}},
+    repair=_flatten_plan,
+    finish=_finish_plan,
 )
 
-_ACTION = record(
-    {"name": TEXT, "variables": _RANGES, "objective": TEXT},
-    "name",
-    "variables",
-    repair=_nest_range,
-    finish=_with_map,
-)
-RECOMMEND = record(
-    {"actions": list_of(_ACTION, minItems=2), "n_simulations": _runs(_MOST_AUTO_RUNS)},
-    "actions",
-    unlisted={"objective": TEXT},
-    aliases={**_RUN_ALIASES, "options": "actions"},
-    finish=_recommend,
-)
+# The server's default is `maximize`. It would pass on any other text, such as a formula, to no effect.
+_AIM = {"objective": one_of("maximize", *_OBJECTIVES)}
+_ACTION_FIELDS = {"name": TEXT, "variables": _RANGES, **_AIM}
+_ACTION = record(_ACTION_FIELDS, "name", "variables", repair=_nest_range, finish=_map_variables)
+_CHOICE = {"actions": list_of(_ACTION, minItems=2), "n_simulations": _runs(_MOST_AUTO_RUNS)}
+RECOMMEND = _call(_CHOICE, "actions", unlisted=_AIM, finish=_finish_recommend)
