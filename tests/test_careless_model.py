@@ -11,7 +11,7 @@ from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.models.function import FunctionModel
 
-from algenta_contract import _path
+from algenta_contract import _pipeline
 from pydantic_ai_algenta import AlgentaToolset, Caller, ExecutionReceipt, Guardrails, execution_outcomes
 from support.script import HOOK, KEY, RISKY, SAFE, simulate
 
@@ -90,7 +90,7 @@ class Conversation:
             await asyncio.wait([task], timeout=0.005)
         self.stub.faults.clear()
         deadline = time.monotonic() + 30
-        while _path._carried and time.monotonic() < deadline:  # noqa: ASYNC110  Writes outlive their run.
+        while _pipeline._carried and time.monotonic() < deadline:  # noqa: ASYNC110  Writes outlive a run.
             await asyncio.sleep(0.005)
         if not task.cancelled() and (error := task.exception()):
             assert "exceeded max retries" in str(error), error
