@@ -1,15 +1,23 @@
 """Each call is a span, and its trace reaches the engine, the audit log and the ledger."""
 
 import json
+import math
+import subprocess
+import sys
 
 import pytest
 from opentelemetry import baggage, context, trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic_ai import Agent
+from pydantic_ai.capabilities import Instrumentation
+from pydantic_ai.models.instrumented import InstrumentationSettings
 
 from algenta_contract import Caller
-from support.script import HOOK, KEY, RISKY, decide, execute_id, text_result
+from algenta_stub.scripted.pydantic_ai import scripted
+from pydantic_ai_algenta import AlgentaToolset
+from support.script import HOOK, KEY, RISKY, call, decide, execute_id, simulate, text_result
 
 
 @pytest.fixture
@@ -38,6 +46,9 @@ def test_a_call_is_a_client_span_of_the_users_trace(guarded, stub, spans, caplog
         >= {
             "mcp.method.name": "tools/call",
             "gen_ai.tool.name": "execute_decision",
+            "gen_ai.operation.name": "execute_tool",
+            "mcp.protocol.version": "2026-07-28",
+            "network.transport": "tcp",
             "server.port": stub.port,
             "algenta.outcome": "blocked",
             "algenta.gate": "confidence",
@@ -68,3 +79,73 @@ def test_no_span_holds_a_key_or_a_webhook(guarded, stub, spans):
 
     assert [span.status.is_ok for span in spans()[-2:]] == [False, True]
     assert [secret for secret in (KEY, "hooks.example") for span in spans() if secret in span.to_json()] == []
+
+
+INTERNAL = json.dumps({"jsonrpc": "2.0", "id": None, "error": {"code": -32603, "message": "Internal error"}})
+CAUSES = {
+    "ConnectionRefusedError": lambda stub: stub.stop(),
+    "timeout": lambda stub: stub.faults.delay_reply(seconds=60),
+    "403": lambda stub: stub.faults.answer(status=403),
+    "502": lambda stub: stub.faults.answer(status=502),
+    "-32603": lambda stub: stub.faults.answer(status=200, body=INTERNAL),
+    "invalid_response": lambda stub: stub.faults.answer(status=200, body="{"),
+    "response_too_large": lambda stub: stub.faults.answer(status=200, body=" " * 40_000),
+    "tool_error": lambda stub: stub.faults.answer_result(result=text_result({"error": {"code": "x"}}, True)),
+}
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_a_failed_span_names_the_cause(guarded, stub, spans, cause):
+    def after_the_fault(_):
+        CAUSES[cause](stub)
+        return simulate()
+
+    guarded(timeout=1 if cause == "timeout" else 60, max_reply_bytes=30_000).run(after_the_fault)
+
+    [span] = spans()
+    assert (span.attributes["error.type"], span.status.is_ok) == (cause, False)
+    assert span.attributes.get("rpc.response.status_code") == (cause if cause == "-32603" else None)
+
+
+def test_a_refusal_is_no_tool_error_and_a_read_that_was_sent_again_is_no_error(guarded, stub, spans):
+    stub.faults.lose_reply("get_contract")
+    guarded().run(call("simulate", variables="none"), call("get_contract"))
+
+    assert [span.attributes.get("error.type") for span in spans()] == ["refused", None]
+
+
+def test_pydantic_ais_own_provider_gets_our_span_and_one_execute_tool_span(stub):
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    tracing = Instrumentation(settings=InstrumentationSettings(tracer_provider=provider))
+    toolset = AlgentaToolset(base_url=stub.url, api_key=KEY)
+    Agent(scripted(simulate()), toolsets=[toolset], capabilities=[tracing]).run_sync("Go.")
+
+    finished = exporter.get_finished_spans()
+    [tool] = [span for span in finished if span.attributes.get("gen_ai.operation.name") == "execute_tool"]
+    [ours] = [span for span in finished if span.name == "tools/call simulate"]
+    assert (ours.parent.span_id, ours.attributes["algenta.outcome"]) == (tool.context.span_id, "ok")
+    assert f"{ours.context.span_id:016x}" in stub.requests[-1].meta["traceparent"]
+
+
+def test_the_sdks_span_is_a_child_of_ours_and_holds_no_secret(stub):
+    """In a process of its own, because the SDK uses the global provider."""
+    code = """
+import sys
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+from algenta_contract.adapter import Gateway, Request, Settings
+
+trace.set_tracer_provider(provider := TracerProvider())
+exporter = ConsoleSpanExporter(formatter=lambda span: span.to_json(None) + "\\n")
+provider.add_span_processor(SimpleSpanProcessor(exporter))
+Gateway(Settings(base_url=sys.argv[1], api_key=sys.argv[2])).call(Request("get_contract", {}))
+"""
+    stub.faults.answer(status=200, body=INTERNAL.replace("Internal error", f"{KEY} {HOOK}"), times=math.inf)
+    printed = subprocess.check_output([sys.executable, "-c", code, stub.url, KEY], text=True, timeout=60)
+
+    *_, sdks, ours = map(json.loads, printed.splitlines())
+    assert (ours["name"], sdks["parent_id"]) == ("tools/call get_contract", ours["context"]["span_id"])
+    assert sdks["context"]["span_id"].removeprefix("0x") in stub.requests[-1].meta["traceparent"]
+    assert [secret for secret in (KEY, "hooks.example") if secret in printed] == []

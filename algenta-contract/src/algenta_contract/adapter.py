@@ -3,6 +3,7 @@
 from ._gateway import Gateway
 from .config._settings import Settings
 from .engine._senders import Sender
+from .telemetry._tracing import under_tool_span
 from .types._calls import Blocked, Data, Executed, Outcome, Pending, Refused, Request, Run
 from .types._profiles import is_read
 from .types._transcript import read_outcome
@@ -21,4 +22,5 @@ __all__ = [
     "Settings",
     "is_read",
     "read_outcome",
+    "under_tool_span",
 ]

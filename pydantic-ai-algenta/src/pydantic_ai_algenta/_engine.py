@@ -19,7 +19,16 @@ from pydantic_ai import AbstractToolset, RunContext, ToolDefinition, ToolsetTool
 from pydantic_ai.mcp import MCPError, MCPToolset
 
 from algenta_contract import AlgentaError, Caller, ConfigurationError
-from algenta_contract.adapter import Data, Gateway, Outcome, Pending, Request, Sender, Settings
+from algenta_contract.adapter import (
+    Data,
+    Gateway,
+    Outcome,
+    Pending,
+    Request,
+    Sender,
+    Settings,
+    under_tool_span,
+)
 
 from . import _durable
 from ._client import GovernedTransport
@@ -168,7 +177,8 @@ class EngineToolset(MCPToolset[Any]):
             return self.gateway.refuse(
                 request, f"a function for the credentials or the caller failed. {cause}"
             )
-        outcome = await gateway.call_async(request)
+        with under_tool_span(ctx.tracer):
+            outcome = await gateway.call_async(request)
         if isinstance(outcome, Pending) and (deferral := getattr(gateway.path.sender, "deferral", None)):
             raise deferral
         if isinstance(outcome, Data):

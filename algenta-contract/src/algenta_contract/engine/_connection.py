@@ -1,6 +1,7 @@
 """One engine as one caller sees it: its session, the cached tool list, and resending."""
 
 import asyncio
+import math
 import os
 import random
 import threading
@@ -18,7 +19,8 @@ from ..types import _json
 from ..types._errors import Fault
 from ..types._profiles import PROFILE_TOOLS, is_read
 from ..types._secrets import Redactor
-from ._faults import RateLimited, TurnedAway, of_mcp_error
+from ..types._spans import wire_attributes
+from ._faults import RateLimited, TimedOut, TurnedAway, of_mcp_error
 from ._http import current_attempt, new_attempt
 from ._loop import spawn
 from ._replies import EngineError, read_error, text_of
@@ -105,7 +107,9 @@ class Connection:
                 self._expire_tools()
             if error and error.code == "mcp_upstream_unavailable":
                 message = f"{self._endpoint.address} got no answer from the engine behind it: {error}."
-                raise Fault(f"{message} Check the engine's logs.", may_have_acted=True, retry_after=0)
+                fault = Fault(f"{message} Check the engine's logs.", may_have_acted=True, retry_after=0)
+                fault.error_type = error.code
+                raise fault
             return envelope
 
         timeout = call_timeout(self._endpoint, tool.name, arguments)
@@ -134,11 +138,11 @@ class Connection:
                 return await self._attempt(send, deadline, timeout)
             except Fault as fault:
                 arrived = fault.may_have_acted or isinstance(fault, RateLimited)
-                pause = next(pauses, None)
-                if pause is None or fault.retry_after is None or (arrived and not repeatable):
-                    raise
-                pause = max(pause * random.uniform(0.8, 1.2), fault.retry_after)
-                if pause > min(_LONGEST_PAUSE, deadline - time.monotonic()):
+                may_resend = fault.retry_after is not None and (repeatable or not arrived)
+                pause = max(next(pauses, math.inf) * random.uniform(0.8, 1.2), fault.retry_after or 0)
+                if not may_resend or pause > min(_LONGEST_PAUSE, deadline - time.monotonic()):
+                    # The first failure is the call's own. Any later one is of a lookup that it led to.
+                    wire_attributes.get({}).setdefault("error.type", fault.error_type)
                     raise
             await asyncio.sleep(pause)
 
@@ -148,12 +152,13 @@ class Connection:
             try:
                 async with asyncio.timeout(deadline - time.monotonic()):
                     session = await self._open_session()
+                    wire_attributes.get({})["mcp.protocol.version"] = str(session.sdk.protocol_version)
                     with session.in_use():
                         return await send(session)
             except TimeoutError:
                 waiting = f"The request to {address} was not sent: the handshake took over {timeout:g} s."
                 error: Exception = (
-                    attempt[-1].timed_out(timeout) if attempt else Fault(waiting, may_have_acted=False)
+                    attempt[-1].timed_out(timeout) if attempt else TimedOut(waiting, may_have_acted=False)
                 )
             except SDK_ERRORS:
                 # The SDK's exception says only that a request failed. Its exchange knows why.

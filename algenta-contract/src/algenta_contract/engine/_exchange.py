@@ -79,14 +79,14 @@ class Exchange:
         address, within, proxied = self._endpoint.address, f"within {seconds:g} s", proxy_advice(self._url)
         if self.left or self._waits_for == "the reply":
             advice = proxied or " Check the engine's load, or allow more time."
-            return Fault(f"{address} did not answer {within}.{advice}", may_have_acted=self.left)
+            return _faults.TimedOut(f"{address} did not answer {within}.{advice}", may_have_acted=self.left)
         reason = {
             "its turn": f"none of the {self._endpoint.max_connections} connections came free {within}. "
             "Make fewer calls at once, raise max_connections, or allow more time.",
             "auth": f"auth= did not finish {within}.",
             "a socket": f"no connection was made {within}.{proxied or ' Check the address and the network.'}",
         }[self._waits_for]
-        return Fault(f"The request to {address} was not sent: {reason}", may_have_acted=False)
+        return _faults.TimedOut(f"The request to {address} was not sent: {reason}", may_have_acted=False)
 
     async def _run(self, request: httpx2.Request, send: Send) -> None:
         _running.set(self)
@@ -159,7 +159,7 @@ class Exchange:
         if self._waits_for == "auth" and not self.left:
             return ConfigurationError(f"Nothing was done, because auth= caused {type(error).__name__}.")
         fault = _faults.of_exception(error, self._endpoint.address, proxy_advice(self._url))
-        fault.may_have_acted = self.left
+        fault.may_have_acted, fault.error_type = self.left, _faults.name_cause(error)
         return fault
 
 

@@ -38,6 +38,18 @@ class RateLimited(Fault):
     """The request arrived and was turned away. A write is not sent again, though it was not carried out."""
 
 
+class TimedOut(Fault):
+    """The call's time ran out."""
+
+    error_type = "timeout"
+
+
+class TooLarge(Fault):
+    """The reply is over the limit."""
+
+    error_type = "response_too_large"
+
+
 class BadRequest(MCPError):
     """A JSON-RPC error whose HTTP status says that the request was not carried out."""
 
@@ -78,11 +90,17 @@ def of_exception(error: Exception, address: str, proxied: str) -> Fault:
     return Fault(message, may_have_acted=True)
 
 
-def of_status(response: httpx2.Response, address: str, reason: str) -> AlgentaError:
+def name_cause(error: Exception) -> str:
+    """The class of the system's own error behind an exception, such as `ConnectionRefusedError`, if any."""
+    causes = (cause for cause in _causes(error) if isinstance(cause, OSError) and cause.errno)
+    return type(next(causes, error)).__name__
+
+
+def of_status(response: httpx2.Response, address: str, reason: str, *, has_lost_session: bool) -> Fault:
     """The fault behind an HTTP status that is not a success. `reason` is its JSON-RPC error, if any."""
     status, proxied = response.status_code, proxy_advice(response.request.url)
-    if status == 401:
-        return KeyRefused(address)
+    if has_lost_session:
+        return TurnedAway(f"{address} has ended the session.", may_have_acted=False, retry_after=0)
     said = f"{address} answered HTTP {status}{' with an HTML page' if _is_html(response) else ''}"
     said += f" ({reason[:_LONGEST_QUOTE]})." if reason else "."
     if status not in _REFUSALS and not response.is_redirect:
@@ -117,11 +135,11 @@ def of_mcp_error(error: MCPError, address: str) -> AlgentaError:
     match error.code, error.data:
         case types.UNSUPPORTED_PROTOCOL_VERSION, {"supported": list(versions)}:
             message += f" (it speaks {', '.join(map(str, versions))[:_LONGEST_QUOTE]})"
-    if isinstance(error, BadRequest):
-        return TurnedAway(message, may_have_acted=False, retry_after=0 if outdated else None)
     # Within a reply that began well, a session may have ended while the tool ran.
-    acted = bool(outdated) or error.code not in _NOT_CARRIED_OUT
-    return Fault(message, may_have_acted=acted, retry_after=0 if outdated else None)
+    acted = not isinstance(error, BadRequest) and (bool(outdated) or error.code not in _NOT_CARRIED_OUT)
+    fault = Fault(message, may_have_acted=acted, retry_after=0 if outdated else None)
+    fault.error_type = str(error.code)
+    return fault
 
 
 def unreadable(response: httpx2.Response, address: str) -> Fault:
@@ -136,7 +154,7 @@ def unreadable(response: httpx2.Response, address: str) -> Fault:
 
 def too_large(limit: int, address: str) -> Fault:
     """The fault of a reply over the limit."""
-    return Fault(
+    return TooLarge(
         f"{address} sent a reply over the limit of {limit:,} bytes. Ask for less, or raise max_reply_bytes.",
         may_have_acted=True,
     )

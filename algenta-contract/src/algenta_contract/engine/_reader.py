@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from ..config._endpoint import DEFAULT_MAX_REPLY_BYTES, Endpoint
 from ..types import _json
-from ..types._errors import Fault
+from ..types._errors import Fault, KeyRefused
 from ..types._secrets import Redactor, secrets_in
 from . import _faults
 
@@ -51,15 +51,18 @@ class Reader:
         if response.is_success:
             return
         address, status, reason = self._endpoint.address, response.status_code, ""
-        if status == 404 and SESSION_HEADER in response.request.headers:
-            raise _faults.TurnedAway(f"{address} has ended the session.", may_have_acted=False, retry_after=0)
+        has_lost_session = status == 404 and SESSION_HEADER in response.request.headers
         with suppress(Fault, httpx2.RequestError):
             match self._parse(await self._read_body(response)):
                 case {"jsonrpc": _, "error": {"code": int(code), "message": str(text)} as error}:
                     reason = self._redactor(response).message(text)
-                    if status in (400, 404):
+                    if status in (400, 404) and not has_lost_session:
                         raise _faults.BadRequest(code, reason, error.get("data"))
-        raise _faults.of_status(response, address, reason)
+        if status == 401:
+            raise KeyRefused(address)
+        fault = _faults.of_status(response, address, reason, has_lost_session=has_lost_session)
+        fault.error_type = str(status)
+        raise fault
 
     async def read(self, response: httpx2.Response) -> None:
         """Pass each message on. Raises if the reply to a request holds an error, or no answer."""

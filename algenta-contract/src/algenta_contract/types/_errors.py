@@ -27,7 +27,10 @@ class Fault(AlgentaError):
     Attributes:
         may_have_acted: The engine may have carried the request out.
         retry_after: The least wait, in seconds, after which another try could work. `None` if none could.
+        error_type: Names the cause in a span.
     """
+
+    error_type = "invalid_response"
 
     def __init__(self, message: str, *, may_have_acted: bool, retry_after: float | None = None) -> None:
         super().__init__(message)
