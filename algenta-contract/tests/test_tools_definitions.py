@@ -68,6 +68,12 @@ def test_the_hint_is_bounded_and_quotes_names():
     assert query.description.endswith(" more")
 
 
+def test_the_hint_cuts_no_name_in_two():
+    [query] = define([tool("query_data")], [Dataset("a", ("one, two, " * 12,) * 9)])
+    assert query.description.endswith('two, ", ...)')
+    assert query.input_schema["properties"]["dataset_id"]["description"] == "One of: a"
+
+
 def fetched(listing, schemas, allowed=None, login=None):
     asked = []
 

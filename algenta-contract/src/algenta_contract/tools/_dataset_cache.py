@@ -76,9 +76,8 @@ def _read_list(reply: Outcome, allowed: tuple[str, ...] | None) -> list[Dataset]
     """The data sets in a reply of `list_data`, by id. An allowed one counts even if it is on a later page."""
     match reply:
         case Data(value={"datasets": list(rows)}):
-            by_id = {
-                r["dataset_id"]: r for r in rows if isinstance(r, dict) and _is_name(r.get("dataset_id"))
-            }
+            records = (row for row in rows if isinstance(row, dict))
+            by_id = {row["dataset_id"]: row for row in records if _is_name(row.get("dataset_id"))}
             ids = sorted(by_id)[:_MOST_DATASETS] if allowed is None else allowed
             return [_read_dataset(key, by_id.get(key, {})) for key in ids]
     return []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from ..types import _json
 
@@ -35,9 +36,9 @@ def describe_datasets(datasets: Sequence[Dataset]) -> str:
         if len(label) > room:
             break
         share = min(room, max(room // (len(datasets) - place), _LEAST_SHARE)) - len(label)
-        columns = ", ".join(map(_quote, dataset.columns))
-        if len(columns) > share:
-            columns = columns[:share].rpartition(", ")[0] + ", ..."
+        names = [_quote(column) for column in dataset.columns]
+        fitting = sum(end <= share for end in accumulate(len(name) + 2 for name in names))
+        columns = ", ".join(names if fitting == len(names) else [*names[:fitting], "..."])
         entries.append(f"{label} ({columns})" if columns else label)
         room -= len(entries[-1]) + 2
     if more := len(datasets) - len(entries):

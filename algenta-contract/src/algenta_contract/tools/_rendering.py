@@ -52,9 +52,8 @@ def _render_json(tool: str, text: str, max_chars: int) -> str:
         del fields["note"]  # It sends the model to a tool that it does not have.
     for key, value in fields.items():
         # The other profile tools have return schemas with lists of objects.
-        if _first_byte(value) == b"[" and (
-            tool not in PROFILE_TOOLS or (tool, key) == (QUERY_DATA, "result")
-        ):
+        may_be_table = key == "result" if tool == QUERY_DATA else tool not in PROFILE_TOOLS
+        if may_be_table and _first_byte(value) == b"[":
             fields[key] = cutter.tabulate(value, max_chars, key) or value
     may_fit = not cutter.cuts and sum(map(len, fields.values())) <= _SHRINKAGE * max_chars
     if may_fit and len(whole := _dump(fields)) <= max_chars:

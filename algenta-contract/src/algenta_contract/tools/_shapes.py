@@ -86,7 +86,7 @@ def build_validator(node: Any) -> core.CoreSchema:
     """Validation that repairs slips with one meaning. What the schema gives no single type passes as is."""
     own = isinstance(node, Shape)
     shape = node if own else Shape(node if isinstance(node, dict) else {})
-    schema, steps = shape.schema, [shape.repair]
+    schema, steps, required = shape.schema, [shape.repair], shape.schema.get("required") or ()
     bounds: Json = {"ge": schema.get("minimum"), "le": schema.get("maximum")}
     inner: core.CoreSchema
     match schema:
@@ -111,12 +111,8 @@ def build_validator(node: Any) -> core.CoreSchema:
             steps = [parse_json_text, *steps, _wrap_in_list]
         case {"type": "object"}:
             properties = {**(schema.get("properties") or {}), **shape.unlisted}
-            fields = {
-                name: core.typed_dict_field(
-                    build_validator(child), required=name in schema.get("required", ())
-                )
-                for name, child in properties.items()
-            }
+            children = {name: build_validator(child) for name, child in properties.items()}
+            fields = {key: core.typed_dict_field(children[key], required=key in required) for key in children}
             inner = core.typed_dict_schema(fields, extra_behavior="allow")
             steps = [parse_json_text, *steps, partial(_tidy_keys, shape, properties, own)]
         case _:
@@ -164,7 +160,7 @@ def _tidy_keys(shape: Shape, properties: Json, own: bool, value: Any) -> Any:
         if name in properties:
             keeps_blank = properties[name] is SCALAR if own else _admits_blank(properties[name])
             absent = item is None or (is_blank(item) and not keeps_blank)
-            if not absent or (name in schema.get("required", ()) and not own):
+            if not absent or (not own and name in (schema.get("required") or ())):
                 put(given, name, item)
         elif not closed:
             given[name] = item
