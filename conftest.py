@@ -14,20 +14,28 @@ _skipped = []
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def clean_environment(monkeypatch, tmp_path_factory):
+    """Each test has a state folder of its own, and so a default ledger of its own."""
     for name in list(os.environ):
         if name.startswith(("ALGENTA_", "DE_API", "OPENAI_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.setenv("XDG_STATE_HOME", state := str(tmp_path_factory.mktemp("state")))
+    if sys.platform != "linux":  # Elsewhere no variable moves the state folder.
+        monkeypatch.setenv("ALGENTA_LEDGER_URL", f"sqlite:///{state}/ledger.db")
 
 
 @pytest.fixture(autouse=True)
 def fresh_process(monkeypatch):
     """The vendor's server has one address for all tests, and few tests can wait 15 s for a lookup."""
     if "algenta_contract.adapter" in sys.modules:
-        sys.modules["algenta_contract.ledger._ledger"]._opened.cache_clear()
         monkeypatch.setattr("algenta_contract.tools._dataset_cache._known", {})
         monkeypatch.setattr("algenta_contract.engine._lookup.PAUSES", (0, 0.01))
+    yield
+    if store := sys.modules.get("algenta_contract.ledger._store"):
+        for opened in list(store._open.cache.values()):
+            opened.close()
+        store._open.cache_clear()
 
 
 def pytest_xdist_auto_num_workers(config):

@@ -1,11 +1,14 @@
 """The rules that every Algenta adapter shares. Adapters build on `algenta_contract.adapter`."""
 
+from ._orders import Ledger, Orders
+from .config._actions import Scenario, action
 from .config._caller import Caller
-from .config._guardrails import Guardrails
-from .ledger import Ledger
+from .config._guardrails import Budget, Guardrails
+from .config._signing import SignedOrder, verify_delivery
 from .ops._check import CheckReport
-from .types._entry import LedgerEntry
-from .types._errors import AlgentaError, ConfigurationError, LedgerError
+from .types._entry import Evidence, LedgerEntry
+from .types._errors import AlgentaError, ConfigurationError, InvalidDelivery, LedgerError, OrderRefused
+from .types._order import Order, OrderEvent, OrderStatus
 from .types._outcomes import (
     EXECUTION_GATES,
     ExecutionBlocked,
@@ -23,7 +26,7 @@ from .types._profiles import (
     ToolProfile,
 )
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "DEFAULT_PROFILE",
@@ -33,18 +36,30 @@ __all__ = [
     "PROFILE_TOOLS",
     "TOOL_PROFILES",
     "AlgentaError",
+    "Budget",
     "Caller",
     "CheckReport",
     "ConfigurationError",
+    "Evidence",
     "ExecutionBlocked",
     "ExecutionOutcome",
     "ExecutionReceipt",
     "ExecutionUnknown",
     "Guardrails",
+    "InvalidDelivery",
     "Ledger",
     "LedgerEntry",
     "LedgerError",
+    "Order",
+    "OrderEvent",
+    "OrderRefused",
+    "OrderStatus",
+    "Orders",
     "PendingExecution",
+    "Scenario",
+    "SignedOrder",
     "ToolProfile",
     "__version__",
+    "action",
+    "verify_delivery",
 ]

@@ -1,4 +1,4 @@
-"""The toolset's methods for a person's answer to a pending execution."""
+"""The toolset's methods for an answer that goes back into the conversation."""
 
 import json
 from collections.abc import Mapping
@@ -7,51 +7,31 @@ from typing import Any
 from haystack.dataclasses import ChatMessage
 
 from algenta_contract import Caller, PendingExecution
-from algenta_contract.adapter import Gateway, Outcome, Request
+from algenta_contract.adapter import Answer, blocking
 
-from ._results import TOOL_KEY, checked
-from ._settings import Connection
+from ._results import message_of, raise_for_developer
+from ._settings import Connected
 
 Stored = PendingExecution | Mapping[str, Any] | str
-_EXECUTE = "execute_decision"
 
 
-class Approvals:
-    """Each method takes the `Caller` of the run that asked, if it had one."""
-
-    _connection: Connection
-
-    def approve(self, pending: Stored, *, by: str | None = None, caller: Caller | None = None) -> ChatMessage:
-        """Execute a pending execution, once, if the rules still allow it. It works in any process.
-
-        Args:
-            pending: One of `result["algenta_pending"]`, or its JSON.
-            by: Who approved it, for the record.
-            caller: The caller of the run that asked.
-
-        Returns:
-            The message to add to the conversation. `extract_execution_outcome_from_tool_result` reads it.
-        """
-        return Gateway.wait(self.approve_async(pending, by=by, caller=caller))
+class Approvals(Connected):
+    """Like `orders.approve()` and `orders.reject()`, but each gives a message for the model."""
 
     async def approve_async(
         self, pending: Stored, *, by: str | None = None, caller: Caller | None = None
     ) -> ChatMessage:
-        """`approve`, for async callers."""
-        gateway = self._connection.gateway(caller)
-        request = Request.approving(_loaded(pending), by, gateway.caller)
-        return _message(request, await gateway.call_async(request))
+        """Send a pending order, once. It works in any process. `approve` is the form that blocks.
 
-    def reject(
-        self,
-        pending: Stored,
-        *,
-        by: str | None = None,
-        reason: str | None = None,
-        caller: Caller | None = None,
-    ) -> ChatMessage:
-        """Record that a pending execution is rejected, and give the message to add to the conversation."""
-        return Gateway.wait(self.reject_async(pending, by=by, reason=reason, caller=caller))
+        Args:
+            pending: One of `result["algenta_pending"]`, or its JSON. Only its id counts.
+            by: Who approved it.
+            caller: A caller with the order's key and webhook, if they are not the toolset's.
+
+        Returns:
+            The message to add to the conversation. `extract_execution_outcome_from_tool_result` reads it.
+        """
+        return await self._answer(pending, Answer.of("approve", by), caller)
 
     async def reject_async(
         self,
@@ -61,21 +41,14 @@ class Approvals:
         reason: str | None = None,
         caller: Caller | None = None,
     ) -> ChatMessage:
-        """`reject`, for async callers."""
-        gateway = self._connection.gateway(caller)
-        request = Request.approving(_loaded(pending), by, gateway.caller).changed(approved=False)
-        outcome = await gateway.answer(request, reason)
-        assert outcome is not None
-        return _message(request, outcome)
+        """Reject a pending order, and give the message to add to the conversation. `reject` blocks."""
+        return await self._answer(pending, Answer.of("reject", by, reason), caller)
 
+    async def _answer(self, stored: Stored, answer: Answer, caller: Caller | None) -> ChatMessage:
+        pending = PendingExecution.model_validate(json.loads(stored) if isinstance(stored, str) else stored)
+        outcome = await self._connection.gateway(caller).answer(pending.id, answer, pending.webhook_url)
+        raise_for_developer(outcome)
+        return message_of(pending.id, outcome)
 
-def _loaded(pending: Stored) -> PendingExecution:
-    return PendingExecution.model_validate(json.loads(pending) if isinstance(pending, str) else pending)
-
-
-def _message(request: Request, outcome: Outcome) -> ChatMessage:
-    """The call already has its result, and providers take no second one. So this is the user's word."""
-    if getattr(outcome, "fixer", None) == "developer":
-        checked(_EXECUTE, outcome)
-    text = f"The approval of {request.arguments['decision_id']} was answered. The result:\n{outcome.text}"
-    return ChatMessage.from_user(text, meta={TOOL_KEY: _EXECUTE})
+    approve = blocking(approve_async)
+    reject = blocking(reject_async)

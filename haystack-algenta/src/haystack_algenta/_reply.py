@@ -7,20 +7,33 @@ from typing import Any, Self
 from haystack.dataclasses import ChatMessage
 from pydantic import BaseModel, ConfigDict
 
-from algenta_contract import ExecutionBlocked, ExecutionReceipt, ExecutionUnknown, PendingExecution
+from algenta_contract import (
+    ExecutionBlocked,
+    ExecutionReceipt,
+    ExecutionUnknown,
+    OrderStatus,
+    PendingExecution,
+)
+from algenta_contract.adapter import PENDING_KEY, TOOL_KEY
 
-from ._results import TOOL_KEY, extract_execution_outcome_from_tool_result
-from ._runs import PENDING_KEY
+from ._results import extract_execution_outcome_from_tool_result, orders_in
 from .hooks import AlgentaToolDenied
 
 
 class AlgentaReply(BaseModel):
-    """What a service tells its client, such as the return value of a Hayhooks wrapper. It holds no secret."""
+    """What a service tells its client, such as the return value of a Hayhooks wrapper. It holds no secret.
+
+    ```python
+    return AlgentaReply.of(agent.run(messages=messages))
+    ```
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     text: str
     """For a person: the denial and the lines of each pending execution, or else the last message."""
+    orders: dict[str, OrderStatus] = {}
+    """The state of each order, by its id."""
     receipts: list[ExecutionReceipt]
     """The executions that reached the webhook."""
     denials: list[ExecutionBlocked]
@@ -46,7 +59,11 @@ class AlgentaReply(BaseModel):
         for denial in denied:  # These came over the wire. Another hook may have rewritten their messages.
             sure = (_public(denial.blocked), *denial.receipts, *denial.unknowns)
             outcomes += [outcome for outcome in sure if outcome not in outcomes]
+        orders: dict[str, Any] = orders_in(_last_turn(messages)) | {one.id: "pending" for one in pending}
+        for denial in denied:
+            orders.setdefault(denial.blocked.order_id or "", "blocked")
         return cls(
+            orders={order_id: status for order_id, status in orders.items() if order_id},
             text="\n\n".join(map(str, [*denied, *pending])) or messages[-1].text or "",
             receipts=[outcome for outcome in outcomes if isinstance(outcome, ExecutionReceipt)],
             denials=[outcome for outcome in outcomes if isinstance(outcome, ExecutionBlocked)],

@@ -1,7 +1,8 @@
 """An outcome in Haystack's terms: an envelope, a message's text, or an exception."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from haystack.dataclasses import ChatMessage, ToolCallResult
@@ -10,29 +11,54 @@ from mcp.types import CallToolResult
 
 from algenta_contract import ConfigurationError, ExecutionOutcome
 from algenta_contract.adapter import (
+    EXECUTE_DECISION,
+    PENDING_KEY,
+    TOOL_KEY,
     Blocked,
     Data,
     Executed,
+    Failed,
     Outcome,
     Pending,
     Refused,
     Request,
     Sender,
     read_outcome,
+    read_status,
 )
 
-TOOL_KEY = "algenta/tool"
+
+def raise_for_developer(outcome: Outcome) -> None:
+    """Raise a failure that only the developer can fix, as an error that an Agent keeps from its model."""
+    if isinstance(outcome, Refused) and outcome.recoverable_by == "developer":
+        raise ConfigurationError(outcome.text) from outcome.cause
+    if isinstance(outcome, Failed) and outcome.recoverable_by == "developer":
+        raise MCPConnectionError(outcome.text, operation="call_tool")
 
 
 def checked(tool: str, outcome: Outcome) -> Data | Executed | Blocked | Pending:
     """Raise unless the call has a result, a receipt or a denial, or waits for approval."""
     if isinstance(outcome, Data | Executed | Blocked | Pending):
         return outcome
-    if outcome.fixer != "developer":
-        raise MCPInvocationError(outcome.text, tool)
-    if isinstance(outcome, Refused):
-        raise ConfigurationError(outcome.text)
-    raise MCPConnectionError(outcome.text, operation="call_tool")
+    raise_for_developer(outcome)
+    raise MCPInvocationError(outcome.text, tool)
+
+
+def message_of(order_id: str, outcome: Outcome) -> ChatMessage:
+    """Tells of an order whose call already has its result. Providers take no second, so the user says it."""
+    text = f"The approval of order {order_id} was answered. The result:\n{outcome.text}"
+    return ChatMessage.from_user(text, meta={TOOL_KEY: EXECUTE_DECISION})
+
+
+def orders_in(messages: Iterable[ChatMessage]) -> dict[str, str]:
+    """Each order that the messages tell of, with the last state that they give it."""
+    found = []
+    for message in messages:
+        if TOOL_KEY in message.meta:
+            found.append(read_status((message.text or "").partition("\n")[2], EXECUTE_DECISION))
+        results = (result for result in message.tool_call_results if isinstance(result.result, str))
+        found += (read_status(str(result.result), result.origin.tool_name) for result in results)
+    return dict(filter(None, found))
 
 
 def envelope_of(request: Request, outcome: Outcome) -> str:
@@ -42,7 +68,7 @@ def envelope_of(request: Request, outcome: Outcome) -> str:
     if isinstance(outcome, Blocked):
         meta["decision_id"] = outcome.execution.decision_id
     elif isinstance(outcome, Pending):
-        meta["algenta_pending"] = outcome.execution
+        meta[PENDING_KEY] = outcome.execution
     return CallToolResult.model_validate({**result, "_meta": meta}).model_dump_json(by_alias=True)
 
 
@@ -50,13 +76,17 @@ def value_of(outcome: Data | Executed | Blocked | Pending) -> Any:
     """The parsed payload, which is what a mapping's `source` picks from."""
     if isinstance(outcome, Data | Executed):
         return outcome.value
-    return json.loads(outcome.text) if isinstance(outcome, Blocked) else outcome.text
+    return json.loads(replace(outcome, summary=None).text) if isinstance(outcome, Blocked) else outcome.text
 
 
 def extract_execution_outcome_from_tool_result(
     raw: str | Mapping[str, Any] | ChatMessage | ToolCallResult | Exception | None,
 ) -> ExecutionOutcome | None:
-    """Read the typed outcome of `execute_decision`, under any prefix.
+    """Read the typed outcome of a declared action or of `execute_decision`, under any prefix.
+
+    ```python
+    outcomes = filter(None, map(extract_execution_outcome_from_tool_result, result["messages"]))
+    ```
 
     Args:
         raw: What `Tool.invoke()` returned or raised, a message of an Agent or from `approve()`, a

@@ -2,8 +2,9 @@
 
 import inspect
 import uuid
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from haystack.components.agents import State
@@ -13,10 +14,19 @@ from haystack_integrations.tools.mcp import MCPInvocationError
 from mcp import types
 from pydantic_core import to_json
 
-from algenta_contract.adapter import Data, Gateway, Outcome, Request, is_read
+from algenta_contract.adapter import (
+    EXECUTE_DECISION,
+    Answer,
+    Data,
+    Gateway,
+    Outcome,
+    Pending,
+    Request,
+    is_read,
+)
 
 from ._results import checked, envelope_of, value_of
-from ._runs import CALLERS_IN_STATE, caller_in, forget_last_run, run_of
+from ._runs import CALLERS_IN_STATE, caller_in, run_of
 from ._settings import Connection
 
 # Haystack lets a model's argument outrank one from the State, so the model must not know this name.
@@ -72,45 +82,48 @@ def build_tool(
 ) -> AlgentaTool:
     """A tool that asks for the gateway on each call, and so outlives `close()`."""
     name, reads = spec.name, is_read(spec)
+    full_name = f"{prefix}_{name}" if prefix else name
+    places_order = name == EXECUTE_DECISION or name in connection.action_names
     parsed = bool(outputs_to_state) or _names_a_source(outputs_to_string)
 
-    def begin(arguments: dict[str, Any]) -> tuple[Gateway, Request, Any]:
+    def begin(arguments: dict[str, Any]) -> tuple[Coroutine[Any, Any, Outcome], Request, Any]:
+        """The work, its request, and what an Agent has passed: its State, its callers or nothing."""
         given = arguments.pop(_RUN, None)
         if not isinstance(given, State):
-            if given is None:  # The application itself is calling, perhaps after a run.
-                forget_last_run()
-            return connection.gateway(caller_in(given, prefix)), Request(name, arguments), given
-        own = run_of(given)
-        request = Request(name, arguments, run=own.run, step=f"{own.id}:{given.data.get('step_count')}")
-        return connection.gateway(caller_in(given.data.get("hook_context"), prefix)), request, given
+            gateway, request = connection.gateway(caller_in(given, prefix)), Request(name, arguments)
+            return gateway.call_async(request), request, given
+        run = run_of(given)
+        gateway = connection.gateway(caller_in(given.data.get("hook_context"), prefix))
+        request = run.request(name, arguments, places_order=places_order)
+        return _call(gateway, request, run.confirmed.get((request.step, full_name))), request, given
 
-    def finish(gateway: Gateway, request: Request, given: Any, outcome: Outcome) -> Any:
+    def finish(outcome: Outcome, request: Request, given: Any) -> Any:
         if isinstance(given, State):
-            run_of(given).saw(outcome)
+            run_of(given).record(outcome)
         outcome = checked(name, outcome)
         if parsed:
             return value_of(outcome)
         if given is None or outputs_to_string:
             return envelope_of(request, outcome)
         # An Agent is calling, and would only take the envelope apart again.
-        return gateway.render(name, outcome.text) if isinstance(outcome, Data) else outcome.text
+        return connection.render(name, outcome.text) if isinstance(outcome, Data) else outcome.text
 
     def call(**arguments: Any) -> Any:
-        gateway, request, given = begin(arguments)
-        return finish(gateway, request, given, gateway.call(request))
+        work, request, given = begin(arguments)
+        return finish(Gateway.wait(work), request, given)
 
     async def call_async(**arguments: Any) -> Any:
-        gateway, request, given = begin(arguments)
-        return finish(gateway, request, given, await gateway.call_async(request))
+        work, request, given = begin(arguments)
+        return finish(await work, request, given)
 
     def text_for_model(result: Any) -> str:
         text = result if isinstance(result, str) else to_json(result).decode()
-        return text if name == "execute_decision" else connection.gateway().render(name, text)
+        return text if places_order else connection.render(name, text)
 
     vars(call)["__signature__"] = vars(call_async)["__signature__"] = _SIGNATURES[reads]
     callers = {CALLERS_IN_STATE: _RUN, "hook_context": _RUN} if reads else {}
     tool = AlgentaTool(
-        name=f"{prefix}_{name}" if prefix else name,
+        name=full_name,
         description=spec.description or "",
         # Haystack checks a schema against the meta-schema, which takes milliseconds for each tool.
         parameters=spec.input_schema if inputs_from_state else {},
@@ -122,6 +135,19 @@ def build_tool(
     )
     tool.parameters = spec.input_schema
     return tool
+
+
+async def _call(
+    gateway: Gateway, request: Request, confirmed: list[tuple[Any, Outcome | None]] | None
+) -> Outcome:
+    """Make a call, or act on what a person at a `ConfirmationHook` has said of it."""
+    for arguments, shown in confirmed or ():
+        if arguments == request.arguments:
+            if isinstance(shown, Pending) and shown.execution:
+                return await gateway.answer(shown.execution.id, Answer("approve"))
+            return shown or await gateway.call_async(request)
+    # A person who was shown other arguments, as before the State filled one in, has not confirmed these.
+    return await gateway.call_async(replace(request, needs_approval=True) if confirmed else request)
 
 
 def _names_a_source(rules: object) -> bool:

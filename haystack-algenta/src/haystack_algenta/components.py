@@ -1,10 +1,10 @@
 """Pipeline components. They are the application's own code, so they take its URL, numbers and metadata."""
 
-from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from haystack import component, default_to_dict
-from haystack.utils import Secret
+from haystack_integrations.tools.mcp import MCPInvocationError
 
 from algenta_contract import (
     TOOL_PROFILES,
@@ -13,27 +13,16 @@ from algenta_contract import (
     ExecutionBlocked,
     ExecutionReceipt,
     ExecutionUnknown,
-    Guardrails,
-    Ledger,
     ToolProfile,
 )
-from algenta_contract.adapter import Blocked, Executed, Outcome, Request, Settings
+from algenta_contract.adapter import EXECUTE_DECISION, Blocked, Executed, Outcome, Request, Settings, Unknown
 
-from ._results import checked, value_of
-from ._settings import KEY_FROM_ENVIRONMENT, Connection, loaded
+from ._results import checked, raise_for_developer, value_of
+from ._settings import Connected, load_settings
 from .hooks import AlgentaToolDenied
 
-_EXECUTE = "execute_decision"
 
-
-class _Connected:
-    _connection: Connection
-
-    @property
-    def ledger(self) -> Ledger:
-        """The record of every write."""
-        return self._connection.gateway().ledger
-
+class _Saved(Connected):
     def to_dict(self) -> dict[str, Any]:
         """The settings, without any secret."""
         return default_to_dict(self, **self._connection.to_dict())
@@ -41,31 +30,23 @@ class _Connected:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Load a saved component. This does not connect."""
-        return cls(**loaded(data["init_parameters"]))
+        return cls(**load_settings(data, "init_parameters"))
 
 
 @component
-class AlgentaDecisionExecutor(_Connected):
-    """Executes a logged decision, and emits exactly one of `receipt`, `blocked` and `unknown`.
+@dataclass(eq=False, repr=False)
+class AlgentaDecisionExecutor(_Saved):
+    """Executes a logged decision in a Pipeline, and emits exactly one of `receipt`, `blocked` and `unknown`.
 
-    Any other failure raises. The arguments are `AlgentaToolset`'s.
+    Any other failure raises. The arguments are those that `AlgentaToolset` has for its connection.
+
+    ```python
+    AlgentaDecisionExecutor().run(decision_id="dec_0001")
+    ```
     """
 
-    def __init__(
-        self,
-        *,
-        base_url: str | Secret | None = None,
-        api_key: str | Secret | None = KEY_FROM_ENVIRONMENT,
-        headers: Mapping[str, str | Secret] | None = None,
-        guardrails: Guardrails | None = None,
-        ledger_url: str | Secret | None = None,
-        connection_timeout: float = Settings.connect_timeout,
-        invocation_timeout: float = Settings.read_timeout,
-        max_reply_bytes: int = Settings.max_reply_bytes,
-        max_connections: int = Settings.max_connections,
-    ) -> None:
-        given = {name: value for name, value in locals().items() if name != "self"}
-        self._connection = Connection(given, profile="execute", for_model=False)
+    def __post_init__(self) -> None:
+        self._connect(profile="execute", for_model=False)
 
     @component.output_types(receipt=ExecutionReceipt, blocked=ExecutionBlocked, unknown=ExecutionUnknown)
     def run(
@@ -93,36 +74,30 @@ class AlgentaDecisionExecutor(_Connected):
 
 
 @component
-class AlgentaToolCaller(_Connected):
-    """Calls one tool of a profile, and emits its parsed payload as `result`.
+@dataclass(eq=False, repr=False)
+class AlgentaToolCaller(_Saved):
+    """Calls one tool of a profile in a Pipeline, and emits its parsed payload as `result`.
 
     Any failure raises, and a denial raises `AlgentaToolDenied`. The other arguments are `AlgentaToolset`'s.
 
-    Args:
+    ```python
+    AlgentaToolCaller("query_data").run({"dataset_id": "sales"})
+    ```
+
+    Attributes:
         tool_name: The tool to call.
     """
 
-    def __init__(
-        self,
-        tool_name: str,
-        *,
-        base_url: str | Secret | None = None,
-        profile: ToolProfile = Settings.profile,
-        api_key: str | Secret | None = KEY_FROM_ENVIRONMENT,
-        headers: Mapping[str, str | Secret] | None = None,
-        guardrails: Guardrails | None = None,
-        ledger_url: str | Secret | None = None,
-        connection_timeout: float = Settings.connect_timeout,
-        invocation_timeout: float = Settings.read_timeout,
-        max_reply_bytes: int = Settings.max_reply_bytes,
-        max_connections: int = Settings.max_connections,
-    ) -> None:
-        given = {name: value for name, value in locals().items() if name not in ("self", "tool_name")}
-        self._connection = Connection(given, for_model=False)
-        self.tool_name, self.profile = tool_name, self._connection.settings.profile
-        if (names := TOOL_PROFILES[self.profile]) and tool_name not in names:
+    tool_name: str
+    _: KW_ONLY
+    profile: ToolProfile = Settings.profile
+
+    def __post_init__(self) -> None:
+        self._connect("profile", for_model=False)
+        self.profile = self._connection.settings.profile
+        if (names := TOOL_PROFILES[self.profile]) and self.tool_name not in names:
             raise ConfigurationError(
-                f"The {self.profile!r} profile has {', '.join(sorted(names))}, not {tool_name!r}."
+                f"The {self.profile!r} profile has {', '.join(sorted(names))}, not {self.tool_name!r}."
             )
 
     @component.output_types(result=dict[str, Any])
@@ -150,11 +125,13 @@ class AlgentaToolCaller(_Connected):
 
 def _execution(inputs: dict[str, Any]) -> Request:
     return Request(
-        _EXECUTE, {name: inputs[name] for name in ("decision_id", "webhook_url", "metadata", "destination")}
+        EXECUTE_DECISION,
+        {name: inputs[name] for name in ("decision_id", "webhook_url", "metadata", "destination")},
     )
 
 
 def _by_socket(outcome: Outcome) -> dict[str, Any]:
-    if (execution := getattr(outcome, "execution", None)) is None:
-        checked(_EXECUTE, outcome)
-    return {"receipt" if isinstance(outcome, Executed) else outcome.word: execution}
+    if isinstance(outcome, Executed | Blocked | Unknown):
+        return {"receipt" if isinstance(outcome, Executed) else outcome.status: outcome.execution}
+    raise_for_developer(outcome)
+    raise MCPInvocationError(outcome.text, EXECUTE_DECISION)

@@ -1,22 +1,38 @@
-"""Showing a person at a `ConfirmationHook` the decision, and not only its id."""
+"""Asking for an order's approval at a `ConfirmationHook`, without ending the agent run."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from haystack import default_to_dict
 from haystack.hooks.human_in_the_loop import ToolExecutionDecision
 from haystack.utils.deserialization import deserialize_component_inplace
 
-from algenta_contract.adapter import Gateway, Outcome, Pending, Request
+from algenta_contract import ConfigurationError
+from algenta_contract.adapter import (
+    EXECUTE_DECISION,
+    Answer,
+    Failed,
+    Gateway,
+    Outcome,
+    Pending,
+    Refused,
+    Request,
+)
 
-from ._results import checked
-from ._runs import caller_in
+from ._results import raise_for_developer
+from ._runs import caller_in, entered_run
 from .toolset import AlgentaToolset
 
 
 class AlgentaConfirmationStrategy:
-    """Gives another strategy the lines of a `PendingExecution` as the tool's description.
+    """Shows a person at a `ConfirmationHook` the whole order, and records their answer like any approval.
 
-    A rejection goes into the ledger. Use this or `require_approval`, not both, or the person is asked twice.
+    The order becomes pending, and the other strategy gets its lines as the tool's description. The Agent
+    needs `build_algenta_governance_hooks()`.
+
+    ```python
+    ConfirmationHook({"restock": AlgentaConfirmationStrategy(toolset, BlockingConfirmationStrategy(...))})
+    ```
 
     Args:
         toolset: The Agent's toolset.
@@ -27,20 +43,17 @@ class AlgentaConfirmationStrategy:
         self.toolset, self.strategy = toolset, strategy
 
     def run(self, **call: Any) -> ToolExecutionDecision:
-        """Ask about one call of `execute_decision`."""
-        gateway, outcome = Gateway.wait(self._preview(call))
-        if not isinstance(outcome, Pending):
-            return _refusal(call, outcome)
-        decision = self.strategy.run(**call | {"tool_description": str(outcome.execution)})
-        return Gateway.wait(_recorded(gateway, outcome, decision))
+        """Ask about one call."""
+        question = _Question(self.toolset, call)
+        decision = Gateway.wait(question.prepare()) or self.strategy.run(**question.call)
+        return Gateway.wait(question.record(decision))
 
     async def run_async(self, **call: Any) -> ToolExecutionDecision:
         """`run`, for async agents."""
-        gateway, outcome = await self._preview(call)
-        if not isinstance(outcome, Pending):
-            return _refusal(call, outcome)
-        decision = await self.strategy.run_async(**call | {"tool_description": str(outcome.execution)})
-        return await _recorded(gateway, outcome, decision)
+        question = _Question(self.toolset, call)
+        return await question.record(
+            await question.prepare() or await self.strategy.run_async(**question.call)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Save the strategy."""
@@ -53,23 +66,51 @@ class AlgentaConfirmationStrategy:
         deserialize_component_inplace(saved, key="strategy")
         return cls(AlgentaToolset.from_dict(saved["toolset"]), saved["strategy"])
 
-    async def _preview(self, call: dict[str, Any]) -> tuple[Gateway, Outcome]:
-        caller = caller_in(call.get("confirmation_strategy_context"), self.toolset.prefix)
-        gateway = self.toolset._connection.gateway(caller)
-        return gateway, await gateway.preview(Request("execute_decision", call["tool_params"]))
 
+class _Question:
+    """One call on its way to a person and back. If they confirm it, the tool itself approves the order."""
 
-def _refusal(call: dict[str, Any], outcome: Outcome) -> ToolExecutionDecision:
-    """Nobody is asked to approve what they cannot be shown."""
-    if getattr(outcome, "fixer", None) == "developer":
-        checked(call["tool_name"], outcome)
-    return ToolExecutionDecision(call["tool_name"], False, call.get("tool_call_id"), outcome.text)
+    def __init__(self, toolset: AlgentaToolset, call: dict[str, Any]) -> None:
+        context, run = call.get("confirmation_strategy_context"), entered_run()
+        if run is None or run.data.get("hook_context") is not context:
+            raise ConfigurationError(
+                "AlgentaConfirmationStrategy needs hooks=build_algenta_governance_hooks(...)."
+            )
+        self.call, self._run = call, run
+        self._gateway = toolset._connection.gateway(caller_in(run.callers, toolset.prefix))
+        tool = call["tool_name"].removeprefix(f"{toolset.prefix}_" if toolset.prefix else "")
+        self._places_order = tool == EXECUTE_DECISION or tool in self._gateway.actions
+        self._request: Request = run.request(tool, call["tool_params"], places_order=self._places_order)
+        self._shown: Outcome | None = None
 
+    async def prepare(self) -> ToolExecutionDecision | None:
+        """Make the order pending. If it does not wait, because it is refused or a repeat, nobody is asked."""
+        if not self._places_order:
+            return None
+        shown = self._shown = await self._gateway.call_async(replace(self._request, needs_approval=True))
+        raise_for_developer(shown)
+        if isinstance(shown, Pending):
+            self.call = self.call | {"tool_description": str(shown.execution)}
+            return None
+        has_result = not isinstance(shown, Refused | Failed)
+        name, call_id, arguments = (
+            self.call["tool_name"],
+            self.call.get("tool_call_id"),
+            self._request.arguments,
+        )
+        return ToolExecutionDecision(name, has_result, call_id, None if has_result else shown.text, arguments)
 
-async def _recorded(
-    gateway: Gateway, shown: Pending, decision: ToolExecutionDecision
-) -> ToolExecutionDecision:
-    if shown.execution and not decision.execute:
-        request = Request.approving(shown.execution, None, gateway.caller).changed(approved=False)
-        await gateway.answer(request, decision.feedback)
-    return decision
+    async def record(self, decision: ToolExecutionDecision) -> ToolExecutionDecision:
+        """Record a rejection, or leave word for the tool. An edited call is another order."""
+        shown, edited = self._shown, decision.final_tool_params != self._request.arguments
+        if isinstance(shown, Pending) and shown.execution and (edited or not decision.execute):
+            answer = Answer("withdraw", None, "A person edited it.")
+            answer = answer if decision.execute else Answer("reject", None, decision.feedback)
+            outcome = await self._gateway.answer(shown.execution.id, answer)
+            raise_for_developer(outcome)
+            if not decision.execute or outcome.status != "expired":  # Someone else may have answered first.
+                return replace(decision, execute=False, feedback=outcome.text)
+        if shown and decision.execute:
+            calls = self._run.confirmed.setdefault((self._request.step, self.call["tool_name"]), [])
+            calls.append((decision.final_tool_params, None if edited else shown))
+        return decision

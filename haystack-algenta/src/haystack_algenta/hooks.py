@@ -1,7 +1,7 @@
 """The hooks: one offers each caller its own tools, and one turns a denial into an exception."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 from haystack import default_from_dict, default_to_dict
 from haystack.components.agents import State
@@ -9,29 +9,36 @@ from haystack.dataclasses import ChatMessage
 
 from algenta_contract import (
     AlgentaError,
-    Caller,
-    ConfigurationError,
     ExecutionBlocked,
     ExecutionReceipt,
     ExecutionUnknown,
     PendingExecution,
 )
-from algenta_contract.adapter import Gateway
+from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Blocked, Executed, Gateway, Unknown
 
-from ._runs import CALLERS_IN_STATE, PENDING_KEY, caller_in, enter, run_of
+from ._results import message_of, orders_in
+from ._runs import CALLERS_IN_STATE, caller_in, enter, run_of
 from ._tool import AlgentaTool
 
 
 class AlgentaToolDenied(AlgentaError):
-    """A gate denied `execute_decision`, and the Agent was stopped.
+    """A gate denied an order, and the Agent was stopped.
+
+    ```python
+    try:
+        agent.run(messages=messages)
+    except AlgentaToolDenied as denied:
+        print(denied.gate, denied.blocked.message)
+    ```
 
     Attributes:
         gate: The gate's name.
         blocked: The denial. If a step had several, this is the first.
         messages: The conversation so far, with every result of the denied step.
-        receipts: The receipts of executions that ran in the same step.
-        unknowns: The executions of the same step whose answer was lost.
-        pending: The executions of the same step that wait for approval.
+        receipts: The receipts of orders that ran in the same step.
+        unknowns: The orders of the same step whose answer was lost.
+        pending: The orders of the same step that wait for approval.
+        tool: The action that was denied, or `execute_decision`.
     """
 
     def __init__(
@@ -41,14 +48,15 @@ class AlgentaToolDenied(AlgentaError):
         receipts: Sequence[ExecutionReceipt] = (),
         unknowns: Sequence[ExecutionUnknown] = (),
         pending: Sequence[PendingExecution] = (),
+        tool: str = EXECUTE_DECISION,
     ) -> None:
         super().__init__(blocked)
         self.gate, self.blocked = blocked.gate, blocked
         self.messages, self.receipts, self.unknowns = list(messages), list(receipts), list(unknowns)
-        self.pending = list(pending)
+        self.pending, self.tool = list(pending), tool
 
     def __str__(self) -> str:
-        return f"The {self.gate} gate denied execute_decision: {self.blocked.message}"
+        return f"The {self.gate} gate denied {self.tool}: {self.blocked.message}"
 
 
 class _Saved:
@@ -63,41 +71,37 @@ class _Saved:
 
 
 class AlgentaCallerHook(_Saved):
-    """A `before_run` hook that offers the model the tools, destinations and data sets of the run's `Caller`.
+    """A `before_run` hook that starts an agent run for its `Caller`.
 
-    Without it a caller still governs each call, but the model is offered the toolset's own tools.
-    It also hands the caller down to any Agent that this one runs as a tool.
+    It offers the model that caller's tools, destinations and data sets, and hands the caller down to any
+    Agent that this one runs as a tool. If a pending order of the conversation has been answered since, it
+    tells the model.
     """
 
     allowed_hook_points = ("before_run",)
 
     def run(self, state: State) -> None:
-        """Fit the run's tools to its caller."""
-        if callers := enter(state).callers:
-            Gateway.wait(_fit(state, callers))
-        _spare_a_copy(state)
+        """Start the agent run."""
+        Gateway.wait(_start(state, enter(state).callers))
 
     async def run_async(self, state: State) -> None:
         """`run`, for async agents."""
-        await _fit(state, enter(state).callers)
-        _spare_a_copy(state)
+        await _start(state, enter(state).callers)
 
 
-async def _fit(state: State, callers: dict[str, Any]) -> None:
-    loose = {tool.name: tool for tool in state.data.get("tools", ()) if isinstance(tool, AlgentaTool)}
-    for tools in [tool.offered_by for tool in loose.values() if tool.offered_by]:
-        loose = {name: tool for name, tool in loose.items() if name not in tools}
-        if _narrows(caller := caller_in(callers, tools.source.prefix)):
-            await tools.act_for(caller)
-    if any(name.endswith("query_data") for name in loose) and any(map(_narrows, callers.values())):
-        raise ConfigurationError(
-            "query_data would tell this Caller of the toolset's own data sets. Give the Agent the "
-            "AlgentaToolset itself, not a list of its tools or a SearchableToolset around it."
-        )
-
-
-def _narrows(caller: object) -> TypeGuard[Caller]:
-    return isinstance(caller, Caller) and bool(caller.api_key or caller.guardrails)
+async def _start(state: State, callers: dict[str, Any]) -> None:
+    waiting = [
+        order for order, status in orders_in(state.data.get("messages", ())).items() if status == "pending"
+    ]
+    for tool in state.data.get("tools", ()):
+        if isinstance(tool, AlgentaTool) and (tools := tool.offered_by):
+            gateway = tools.source._connection.gateway(caller_in(callers, tools.source.prefix))
+            await tools.act_for(gateway)
+            for order in list(waiting):
+                if (outcome := await gateway.recall(order)) and outcome.status != "pending":
+                    waiting.remove(order)
+                    state.set("messages", [message_of(order, outcome)])
+    _spare_a_copy(state)
 
 
 def _spare_a_copy(state: State) -> None:
@@ -114,12 +118,20 @@ class AlgentaGovernanceHook(_Saved):
     def run(self, state: State) -> None:
         """Read what came over the wire in this step. Another hook may have rewritten the messages."""
         run = run_of(state)
-        outcomes, run.executions = run.executions, []
-        if blocked := next((o for o in outcomes if isinstance(o, ExecutionBlocked)), None):
-            receipts = [o for o in outcomes if isinstance(o, ExecutionReceipt)]
-            unknowns = [o for o in outcomes if isinstance(o, ExecutionUnknown)]
-            pending = state.data.get(PENDING_KEY, ())
-            raise AlgentaToolDenied(blocked, state.data.get("messages") or [], receipts, unknowns, pending)
+        outcomes, run.outcomes = run.outcomes, []
+        if denial := next((outcome for outcome in outcomes if isinstance(outcome, Blocked)), None):
+            raise AlgentaToolDenied(
+                denial.execution,
+                state.data.get("messages") or [],
+                [outcome.execution for outcome in outcomes if isinstance(outcome, Executed)],
+                [
+                    outcome.execution
+                    for outcome in outcomes
+                    if isinstance(outcome, Unknown) and outcome.execution
+                ],
+                state.data.get(PENDING_KEY, ()),
+                denial.order.tool if denial.order else EXECUTE_DECISION,
+            )
 
     async def run_async(self, state: State) -> None:
         """`run`, for async agents."""

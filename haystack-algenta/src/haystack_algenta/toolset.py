@@ -3,14 +3,15 @@
 import copy
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, ParamSpec, Self
 
 from haystack.core.serialization import generate_qualified_class_name
 from haystack.tools.tool import Tool
 from haystack.tools.toolset import Toolset
-from haystack.utils import Secret, deserialize_callable, serialize_callable
+from haystack.utils import deserialize_callable, serialize_callable
 from haystack_integrations.tools.mcp import MCPConnectionError, MCPToolset, StreamableHttpServerInfo
 from mcp import types
 
@@ -19,36 +20,33 @@ from algenta_contract import (
     Caller,
     CheckReport,
     ConfigurationError,
-    Guardrails,
-    Ledger,
     LedgerEntry,
     ToolProfile,
 )
-from algenta_contract.adapter import Gateway, Settings
+from algenta_contract.adapter import EXECUTE_DECISION, ActionFunction, Gateway, Settings, check
 
 from ._approval import Approvals
-from ._runs import forget_last_run
-from ._settings import KEY_FROM_ENVIRONMENT, Connection, loaded
+from ._runs import forget_ended_run
+from ._settings import load_settings
 from ._tool import AlgentaTool, build_tool
 
 P = ParamSpec("P")
+_MOST_OFFERS = 256
 _MAPPINGS = ("inputs_from_state", "outputs_to_state", "outputs_to_string")
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AlgentaToolset(Approvals, MCPToolset):
-    """A profile's Algenta tools. It connects on `warm_up()`, which an Agent calls.
+    """Gives an Agent Algenta's tools, and your actions. It connects on `warm_up()`, which an Agent calls.
 
-    Args:
-        base_url: The engine's address. By default `ALGENTA_BASE_URL`, then `http://localhost:8000/mcp`.
+    ```python
+    toolset = AlgentaToolset(profile="execute", actions=[restock])
+    agent = Agent(chat_generator=OpenAIChatGenerator(), tools=toolset, hooks=build_algenta_governance_hooks())
+    ```
+
+    Attributes:
         profile: `observe`, `govern`, `execute` or `full`.
-        api_key: The engine's key. By default `ALGENTA_API_KEY`, if that is set.
-        headers: More HTTP headers, sent beside the key.
-        guardrails: Limits on what the model may do within the profile.
-        ledger_url: The ledger's database. By default `ALGENTA_LEDGER_URL`, or else this process's memory.
-        connection_timeout: Seconds to connect and list the tools.
-        invocation_timeout: Seconds for one call, retries and the lookup of a lost answer included.
-        max_reply_bytes: A larger reply is refused.
-        max_connections: Calls beyond this many at once wait in a queue.
+        actions: Functions that are decorated with `@action`. They need the profile `execute` or `full`.
         max_result_chars: The model reads no more than this of one result.
         tool_names: Narrows the profile to these tools.
         prefix: Names the tools `PREFIX_simulate` and so on, so that two engines can serve one Agent.
@@ -60,61 +58,43 @@ class AlgentaToolset(Approvals, MCPToolset):
             that tool's `invoke()` returns the parsed payload too.
     """
 
-    def __init__(
-        self,
-        *,
-        base_url: str | Secret | None = None,
-        profile: ToolProfile = Settings.profile,
-        api_key: str | Secret | None = KEY_FROM_ENVIRONMENT,
-        headers: Mapping[str, str | Secret] | None = None,
-        guardrails: Guardrails | None = None,
-        ledger_url: str | Secret | None = None,
-        connection_timeout: float = Settings.connect_timeout,
-        invocation_timeout: float = Settings.read_timeout,
-        max_reply_bytes: int = Settings.max_reply_bytes,
-        max_connections: int = Settings.max_connections,
-        max_result_chars: int = Settings.max_result_chars,
-        tool_names: Collection[str] | None = None,
-        prefix: str | None = None,
-        inputs_from_state: dict[str, dict[str, str]] | None = None,
-        outputs_to_state: dict[str, dict[str, dict[str, Any]]] | None = None,
-        outputs_to_string: dict[str, dict[str, Any]] | None = None,
-    ) -> None:
-        given = {
-            name: value for name, value in locals().items() if name not in ("self", "__class__", "prefix")
-        }
-        mappings = {name: given.pop(name) for name in _MAPPINGS}
-        self._connection = Connection(given)
-        if prefix is not None and not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_-]*", prefix):
+    profile: ToolProfile = Settings.profile
+    actions: Sequence[ActionFunction] = ()
+    max_result_chars: int = Settings.max_result_chars
+    tool_names: Collection[str] | None = None  # type: ignore[assignment]
+    prefix: str | None = None
+    inputs_from_state: dict[str, dict[str, str]] | None = None  # type: ignore[assignment]
+    outputs_to_state: dict[str, dict[str, dict[str, Any]]] | None = None  # type: ignore[assignment]
+    outputs_to_string: dict[str, dict[str, Any]] | None = None  # type: ignore[assignment]
+    tools: list[Tool] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        if "_connection" in vars(
+            self
+        ):  # Toolset's own constructor, which the next lines lead to, calls this too.
+            return
+        self._connect("profile", "actions", "max_result_chars", "tool_names")
+        if self.prefix is not None and not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_-]*", self.prefix):
             raise ConfigurationError("prefix must be a short name of ASCII letters and digits, such as 'eu'.")
-        _check_rewritable(outputs_to_string or {})
-        self.prefix = prefix
+        _check_rewritable(self.outputs_to_string or {}, self._connection.action_names)
         self._built_from: Mapping[str, types.Tool] | None = None
         self._added: list[Tool] = []
-        names = self._connection.settings.tool_names
-        super().__init__(
+        self._for_runs: dict[int, tuple[object, list[Tool]]] = {}
+        self.profile, names = self._connection.settings.profile, self._connection.settings.tool_names
+        MCPToolset.__init__(
+            self,
             StreamableHttpServerInfo(url="http://localhost"),  # warm_up() puts the real address in.
             tool_names=None if names is None else list(names),
-            connection_timeout=connection_timeout,
-            invocation_timeout=invocation_timeout,
-            **mappings,
+            connection_timeout=self.connection_timeout,
+            invocation_timeout=self.invocation_timeout,
+            **{name: getattr(self, name) for name in _MAPPINGS},
         )
         self._fixed = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "_fixed" in vars(self) and name in inspect.signature(AlgentaToolset).parameters:
+        if "_fixed" in vars(self) and name != "tools" and name in self.__dataclass_fields__:
             raise AttributeError(f"{name} cannot change. Build another AlgentaToolset.")
         super().__setattr__(name, value)
-
-    @property
-    def profile(self) -> ToolProfile:
-        """The profile. It cannot change."""
-        return self._connection.settings.profile
-
-    @property
-    def ledger(self) -> Ledger:
-        """The record of every write."""
-        return self._connection.gateway().ledger
 
     def settle(self, caller: Caller | None = None) -> list[LedgerEntry]:
         """Ask the engine about each unknown write of this key, or of the caller's, and give their entries."""
@@ -122,17 +102,22 @@ class AlgentaToolset(Approvals, MCPToolset):
 
     def check(self, caller: Caller | None = None) -> CheckReport:
         """Whether the address, key, profile, webhook and ledger work, or a caller's. It writes nothing."""
-        return Gateway.wait(Gateway.check(lambda: self._connection.gateway(caller)))
+        return Gateway.wait(check(lambda: self._connection.gateway(caller)))
 
     def warm_up(self) -> None:
-        """Connect and build the tools. Once warm, it asks the engine only when the list has expired."""
+        """Connect and build the tools. Once warm, it asks the engine only when the list has expired.
+
+        These tools name no data set, because it is not known yet for which `Caller` they will be used.
+        """
         with _connecting():
-            self._build(self._connection.gateway().tools(refresh=self._built_from is None))
+            self._build(self._connection.gateway().tools(refresh=self._built_from is None, hints=False))
 
     async def warm_up_async(self) -> None:
         """`warm_up`, for async callers."""
         with _connecting():
-            self._build(await self._connection.gateway().tools_async(refresh=self._built_from is None))
+            self._build(
+                await self._connection.gateway().tools_async(refresh=self._built_from is None, hints=False)
+            )
 
     def add(self, tool: Tool) -> None:
         """Add a tool of your own. It stays through each warm-up, and is saved. No rule applies to it."""
@@ -141,7 +126,7 @@ class AlgentaToolset(Approvals, MCPToolset):
 
     def spawn(self, selected_tool_names: set[str] | None = None) -> Toolset:
         """The tools for one run of an Agent."""
-        forget_last_run()
+        forget_ended_run()
         return RunTools(self, selected_tool_names)
 
     def close(self) -> None:
@@ -169,7 +154,7 @@ class AlgentaToolset(Approvals, MCPToolset):
         return own
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "tools": list(self._added), "_built_from": None}
+        return {**vars(self), "tools": list(self._added), "_built_from": None, "_for_runs": {}}
 
     def __repr__(self) -> str:
         return f"AlgentaToolset(profile={self.profile!r}, {self._connection!r})"
@@ -189,7 +174,7 @@ class AlgentaToolset(Approvals, MCPToolset):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Load a saved toolset. This does not connect."""
-        settings = loaded(data["data"])
+        settings = load_settings(data, "data")
         added = Toolset.from_dict(settings.pop("added")) if "added" in settings else ()
         for name in ("outputs_to_state", "outputs_to_string"):
             settings[name] = _with_handlers(settings.get(name), deserialize_callable)
@@ -207,15 +192,22 @@ class AlgentaToolset(Approvals, MCPToolset):
             raise ConfigurationError(
                 f"An input or output mapping names {strays[0]!r}, which this toolset lacks."
             )
-        self.server_info = StreamableHttpServerInfo(url=self._connection.gateway().address)
+        self.server_info = StreamableHttpServerInfo(url=self._connection.gateway().sender.address)
         self.tools, self._built_from = self._tools_of(offered), offered
 
     def _tools_of(self, offered: Mapping[str, types.Tool]) -> list[Tool]:
-        ours = [
-            build_tool(spec, self._connection, self.prefix, *(getattr(self, m).get(name) for m in _MAPPINGS))
-            for name, spec in offered.items()
-        ]
-        return [*ours, *self._added]
+        """The tools of an offer. They are built once, because the hooks ask for them in every agent run."""
+        if (built := self._for_runs.get(id(offered))) is None:
+            ours: list[Tool] = [
+                build_tool(
+                    spec, self._connection, self.prefix, *(getattr(self, m).get(name) for m in _MAPPINGS)
+                )
+                for name, spec in offered.items()
+            ]
+            if len(self._for_runs) >= _MOST_OFFERS:
+                self._for_runs.clear()
+            built = self._for_runs[id(offered)] = offered, ours  # Holding the offer keeps its id.
+        return [*built[1], *self._added]
 
 
 class RunTools(Toolset):
@@ -225,11 +217,10 @@ class RunTools(Toolset):
         self.source, self._names = source, names
         self._show(source.tools)
 
-    async def act_for(self, caller: Caller) -> None:
-        """Offer what this caller's key and guardrails allow."""
+    async def act_for(self, gateway: Gateway) -> None:
+        """Offer what a caller's key and guardrails allow, with the names of their data sets."""
         with _connecting():
-            offered = await self.source._connection.gateway(caller).tools_async()
-        self._show(self.source._tools_of(offered))
+            self._show(self.source._tools_of(await gateway.tools_async()))
 
     def to_dict(self) -> dict[str, Any]:
         """What a trace shows."""
@@ -238,9 +229,8 @@ class RunTools(Toolset):
 
     def _show(self, tools: list[Tool]) -> None:
         self.tools = [tool for tool in tools if self._names is None or tool.name in self._names]
-        if self.tools and isinstance(
-            self.tools[0], AlgentaTool
-        ):  # A hook sees the tools, but not their toolset.
+        # A hook sees the tools, but not their toolset.
+        if self.tools and isinstance(self.tools[0], AlgentaTool):
             self.tools[0] = first = copy.copy(self.tools[0])
             first.offered_by = self
 
@@ -276,14 +266,14 @@ def _connecting() -> Iterator[None]:
         raise MCPConnectionError(str(error), operation="connect") from None
 
 
-def _check_rewritable(tools: Mapping[str, object]) -> None:
+def _check_rewritable(tools: Mapping[str, object], actions: set[str]) -> None:
     if odd := [name for name, rules in tools.items() if not isinstance(rules, dict)]:
         raise ConfigurationError(
             f'outputs_to_string needs a dict for {odd[0]}, such as {{"handler": function}}.'
         )
-    if "execute_decision" in tools:
+    for name in sorted(tools.keys() & {EXECUTE_DECISION, *actions}):
         raise ConfigurationError(
-            "outputs_to_string cannot rewrite execute_decision. The model must read its denials and receipts."
+            f"outputs_to_string cannot rewrite {name}. The model must read its denials and receipts."
         )
 
 

@@ -1,20 +1,29 @@
 """The toolset as a capability, which an agent spec can name."""
 
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.tools import AgentDepsT
 
-from algenta_contract import Guardrails
+from algenta_contract import ConfigurationError, Guardrails
 from algenta_contract.adapter import Settings
 
 from ._toolset import OPTIONS, AlgentaToolset, Options
 
+_NO_GUARDRAILS: dict[str, Any] = {}
+
 
 @dataclass(kw_only=True)
 class Algenta(AbstractCapability[AgentDepsT], Options[AgentDepsT]):
-    """Gives an agent an `AlgentaToolset`, built from the same arguments."""
+    """Gives an agent an `AlgentaToolset`, built from the same arguments. An agent spec can name it.
+
+    ```python
+    Agent("openai:gpt-6.1-sol", capabilities=[Algenta(profile="execute", actions=[restock])])
+    ```
+    """
 
     def __post_init__(self) -> None:
         options = {name: getattr(self, name) for name in OPTIONS}
@@ -36,13 +45,28 @@ class Algenta(AbstractCapability[AgentDepsT], Options[AgentDepsT]):
         max_reply_bytes: int = Settings.max_reply_bytes,
         max_result_chars: int = Settings.max_result_chars,
         max_connections: int = Settings.max_connections,
-        guardrails: dict[str, Any] | None = None,
+        guardrails: dict[str, Any] = _NO_GUARDRAILS,
+        actions: Sequence[str] = (),
         id: str | None = None,
         description: str | None = None,
         defer_loading: bool = False,
     ) -> Self:
         """Build it from an agent spec. The key and the ledger's URL come from the environment."""
         settings = {name: value for name, value in locals().items() if name != "cls"}
-        if not isinstance(settings["guardrails"], Guardrails | None):
-            settings["guardrails"] = Guardrails.from_dict(settings["guardrails"])
+        if not isinstance(guardrails, Guardrails):
+            # YAML reads `guardrails:` as null if the lines below it are not indented.
+            settings["guardrails"] = Guardrails.from_dict(guardrails)
+        paths = [actions] if isinstance(actions, str) else actions
+        settings["actions"] = [_find_code(path) for path in paths]
         return cls(**settings)
+
+
+def _find_code(path: str) -> Any:
+    """The function at an import path. Pydantic AI lets no spec import code, so neither does this."""
+    module, _, name = str(path).replace(":", ".").rpartition(".")
+    if (found := vars(sys.modules[module]).get(name) if module in sys.modules else None) is None:
+        raise ConfigurationError(
+            f"The spec names {path}, which is not loaded. Write it as module.name, and import that module "
+            "before you load the spec."
+        )
+    return found

@@ -1,6 +1,6 @@
 """The inner toolset's MCP client. Its session leads to the gateway, so it cannot bypass a rule."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ from mcp.shared.exceptions import MCPError
 from pydantic import BaseModel
 
 from algenta_contract import AlgentaError
-from algenta_contract.adapter import Data, Executed, Gateway, Request, Sender
+from algenta_contract.adapter import Data, Executed, Gateway, Request, Run, Sender
 
 
 class GovernedTransport(ClientTransport):
@@ -19,8 +19,8 @@ class GovernedTransport(ClientTransport):
 
     legacy_only = True
 
-    def __init__(self, gateway: Callable[[], Gateway]) -> None:
-        self._gateway = gateway
+    def __init__(self, connect: Callable[[], Awaitable[tuple[Gateway, Run]]]) -> None:
+        self._connect = connect
 
     @asynccontextmanager
     async def connect_session(
@@ -47,9 +47,10 @@ class GovernedTransport(ClientTransport):
         return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
     async def _answer(self, method: str, params: Mapping[str, Any]) -> BaseModel:
+        gateway, run = await self._connect()
         match method:
             case "initialize":
-                server = await self._gateway().server()
+                server = await gateway.server()
                 return types.InitializeResult(
                     protocol_version=params["protocolVersion"],
                     capabilities=types.ServerCapabilities(tools=types.ToolsCapability()),
@@ -57,11 +58,12 @@ class GovernedTransport(ClientTransport):
                     instructions=server.instructions if server else None,
                 )
             case "tools/list":
-                return types.ListToolsResult(tools=list((await self._gateway().tools_async()).values()))
+                return types.ListToolsResult(tools=list((await gateway.tools_async()).values()))
             case "tools/call":
-                outcome = await self._gateway().call_async(
-                    Request(params["name"], params.get("arguments") or {})
+                outcome = await gateway.call_async(
+                    Request(params["name"], params.get("arguments") or {}, run=run)
                 )
+                run.record(outcome)
                 result = Sender.result(outcome.text, is_error=not isinstance(outcome, Data | Executed))
                 return types.CallToolResult.model_validate(result)
         raise MCPError(

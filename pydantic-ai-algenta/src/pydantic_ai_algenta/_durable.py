@@ -5,9 +5,9 @@ that unit has been tried before.
 """
 
 import sys
-import time
 import uuid
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -15,8 +15,10 @@ from pydantic_ai import RunContext, UserError
 
 from algenta_contract.adapter import Request
 
-Unit = Callable[..., Awaitable[Any]]
-"""Runs one unit. Its keyword arguments reach the inner toolset, and `temporal` configures the activity."""
+from ._units import LeaveMark, MakeCall, Unit
+
+RunUnit = Callable[[Unit, dict[str, Any] | None], Awaitable[Any]]
+"""Runs one unit, under Temporal with these options for its activity."""
 
 _MARGIN_SECONDS = 5
 _marks: set[str] = set()
@@ -39,41 +41,40 @@ def is_durable(ctx: RunContext[Any]) -> bool:
 
 
 async def run_once(
-    unit: Unit, request: Request, temporal: dict[str, Any], seconds: float, *, writes: bool
+    run_unit: RunUnit, request: Request, temporal: dict[str, Any], seconds: float, *, writes: bool
 ) -> Any:
-    """Run a call's unit so that a second try at a write only looks up what the first did."""
-    plain = request.to_plain()
+    """Run a call's unit so that a second attempt at a write only looks up what the first did."""
     if not _in_temporal():
         # DBOS and Prefect run an unfinished unit again. A unit before it leaves a mark in this process,
-        # and the write's first try takes that mark. Any later try, here or elsewhere, finds none.
-        # Prefect reuses a unit's result for the same inputs, so the mark's inputs name the run too.
-        return await unit(request=plain, mark=await unit(leave_mark=request.run.id) if writes else None)
+        # and the write's first attempt takes that mark. Any later attempt, here or elsewhere, finds none.
+        mark = await run_unit(LeaveMark(request.run.id), None) if writes else None
+        return await run_unit(MakeCall(request, mark), None)
     # By default Temporal gives an activity 60 s, and then tries it again without limit.
-    config = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS), **temporal}
-    errors, since = sys.modules["temporalio.exceptions"], sys.modules["temporalio.workflow"].time()
+    options = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS), **temporal}
+    errors = sys.modules["temporalio.exceptions"]
     try:
         once = {"retry_policy": {"maximum_attempts": 1}} if writes else {}
-        return await unit(request=plain, temporal=config | once)
+        return await run_unit(MakeCall(request), options | once)
     except errors.ActivityError as error:
         if not writes or errors.is_cancelled_exception(error):
             raise
-    spent = {"id": "", "time": since}
-    return await unit(request=plain, mark=spent, temporal=config | {"retry_policy": {"maximum_attempts": 3}})
+    second_attempt = MakeCall(replace(request, resumed=True))
+    return await run_unit(second_attempt, options | {"retry_policy": {"maximum_attempts": 3}})
 
 
-def leave_mark() -> dict[str, Any]:
+def leave_mark() -> str:
     """A mark that only this process has."""
-    _marks.add(name := uuid.uuid4().hex)
-    return {"id": name, "time": time.time()}
+    _marks.add(mark := uuid.uuid4().hex)
+    return mark
 
 
-def first_tried(mark: dict[str, Any]) -> float | None:
-    """Take a unit's mark. If an earlier try has taken it, this gives the time of that try."""
+def take_mark(mark: str) -> bool:
+    """Take a mark, and say whether it was still there."""
     try:
-        _marks.remove(mark["id"])
+        _marks.remove(mark)
     except KeyError:
-        return float(mark["time"])
-    return None
+        return False
+    return True
 
 
 def _in_temporal() -> bool:

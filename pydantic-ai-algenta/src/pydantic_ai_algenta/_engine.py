@@ -20,66 +20,74 @@ from pydantic_ai.mcp import MCPError, MCPToolset
 
 from algenta_contract import AlgentaError, Caller, ConfigurationError
 from algenta_contract.adapter import (
+    EXECUTE_DECISION,
     Data,
+    Failed,
     Gateway,
     Outcome,
     Pending,
     Request,
+    Run,
     Sender,
     Settings,
+    Unknown,
     under_tool_span,
 )
 
 from . import _durable
 from ._client import GovernedTransport
+from ._runs import Identity, OpenRun, RunState, find_enclosing
 from ._signals import signal
+from ._units import UNIT_KEY, LeaveMark, MakeCall, RecordAnswer, Unit, results, units
 from ._wrapped import WrappedSender, identity_of
-
-NOTE = "algenta"
-"""The key of the tool metadata in which the outer toolset tells this one about a call."""
 
 _CREDENTIALS = ("api_key", "auth", "headers")
 
 
 class EngineToolset(MCPToolset[Any]):
-    """An `MCPToolset` whose every request goes through the contract. A run needs no open session.
+    """An `MCPToolset` whose every request goes through the rules. A run needs no open session.
 
     Args:
         options: `AlgentaToolset`'s settings, of which the credentials and the caller may be functions.
-        own: The user's toolset, to send through.
+        user_toolset: The user's toolset, to send through.
+
+    Attributes:
+        gateway: The gateway with no caller.
+        engine: The engine's address, in one spelling.
+        functions: The settings that each agent run is asked for.
     """
 
-    def __init__(self, options: dict[str, Any], own: AbstractToolset[Any] | None) -> None:
-        self.options, self.own = options, own
-        self._to_ask: dict[str, Callable[[RunContext[Any]], Any]] = {
+    def __init__(self, options: dict[str, Any], user_toolset: AbstractToolset[Any] | None) -> None:
+        self.options, self.user_toolset = options, user_toolset
+        self.functions: dict[str, Callable[[RunContext[Any]], Any]] = {
             name: value
             for name in (*_CREDENTIALS, "caller")
             if callable(value := options[name]) and not isinstance(value, httpx2.Auth)
         }
-        fixed = {
-            name: value for name, value in options.items() if name not in ("id", "caller", *self._to_ask)
-        }
-        if own and any(options[name] for name in ("base_url", *_CREDENTIALS)):
+        fixed = {name: v for name, v in options.items() if name not in ("id", "caller", *self.functions)}
+        if user_toolset and any(options[name] for name in ("base_url", *_CREDENTIALS)):
             raise ConfigurationError("With wrapped=, set the address, key and headers on that toolset.")
-        if functions := [name for name in _CREDENTIALS if name in self._to_ask]:
+        if functions := [name for name in _CREDENTIALS if name in self.functions]:
             if options["api_key"] is None and os.environ.get("ALGENTA_API_KEY", "").strip():
                 raise ConfigurationError(
                     f"{functions[0]}= is a function, so a run for which it gives no key would borrow "
                     'ALGENTA_API_KEY. Pass that as api_key= if all runs share it, or else api_key="".'
                 )
             fixed["api_key"] = fixed.get("api_key") or ""
-        self.gateway = Gateway(
-            Settings(**fixed), Sender(identity_of(own), options["read_timeout"]) if own else None
-        )
-        if "caller" not in self._to_ask:
-            self.gateway = self.gateway.acting_for(options["caller"])
-        self._per_run, self._in_a_run = bool(self._to_ask), False
+        sender = Sender(identity_of(user_toolset), options["read_timeout"]) if user_toolset else None
+        self.gateway = Gateway(Settings(**fixed), sender)
+        self.engine = self.gateway.sender.address.replace("//localhost", "//127.0.0.1").rstrip("/")
+        self._caller = None if "caller" in self.functions else options["caller"]
+        self._own_gateway = self.gateway.acting_for(self._caller)
+        self._in_a_run = False
+        self._identity: Identity | None = None
+        self._run_gateway: Gateway | None = None
         self._built: list[Any] = []
         self._last_listed: list[Any] = []
-        super().__init__(Client(GovernedTransport(self.outside_a_run)), id=options["id"])
+        super().__init__(Client(GovernedTransport(self._for_direct_use)), id=options["id"])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return type(self), (self.options, self.own), self.inherited
+        return type(self), (self.options, self.user_toolset), self.inherited
 
     @property
     def inherited(self) -> dict[str, Any]:
@@ -94,42 +102,48 @@ class EngineToolset(MCPToolset[Any]):
         return {name: getattr(self, name) for name in names}
 
     def __copy__(self) -> Self:
-        own = object.__new__(type(self))
-        vars(own).update(vars(self))
-        return own
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self))
+        return clone
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         """A copy, which asks for the run's credentials and caller when it first needs them."""
-        own = copy.copy(self)
-        own._in_a_run, own.own = True, self.own and await self.own.for_run(ctx)
-        return own
+        clone = copy.copy(self)
+        clone._in_a_run, clone._identity, clone._run_gateway = True, None, None
+        clone.user_toolset = self.user_toolset and await self.user_toolset.for_run(ctx)
+        return clone
 
     async def for_run_step(self, ctx: RunContext[Any]) -> Self:
         """Follow a wrapped toolset that changes from step to step."""
-        if self.own is None or (changed := await self.own.for_run_step(ctx)) is self.own:
+        if (
+            self.user_toolset is None
+            or (changed := await self.user_toolset.for_run_step(ctx)) is self.user_toolset
+        ):
             return self
-        own = copy.copy(self)
-        own.own = changed
-        return own
+        clone = copy.copy(self)
+        clone.user_toolset = changed
+        return clone
 
     async def __aenter__(self) -> Self:
-        if self.own:
-            await self.own.__aenter__()
+        if self.user_toolset:
+            await self.user_toolset.__aenter__()
         elif self._needs_a_session():
             await super().__aenter__()
         return self
 
     async def __aexit__(self, *args: Any) -> bool | None:
-        if self.own:
+        if self.user_toolset:
             # A session that a dropped connection has ended raises that again. Its call has reported it.
             with suppress(httpx2.TransportError):
-                return await self.own.__aexit__(*args)
+                return await self.user_toolset.__aexit__(*args)
             return None
         return await super().__aexit__(*args) if self._needs_a_session() else None
 
     async def get_instructions(self, ctx: RunContext[Any]) -> Any:
         """The wrapped toolset's, or the server's if `include_instructions` is set."""
-        return await (self.own.get_instructions(ctx) if self.own else super().get_instructions(ctx))
+        return await (
+            self.user_toolset.get_instructions(ctx) if self.user_toolset else super().get_instructions(ctx)
+        )
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """The profile's tools."""
@@ -144,75 +158,112 @@ class EngineToolset(MCPToolset[Any]):
             if isinstance(error, Sender.Fault):
                 raise MCPError(str(error), types.CONNECTION_CLOSED) from None
             raise UserError(str(error)) from None
-        if isinstance(sender := gateway.path.sender, WrappedSender):
-            return {name: self._like(sender.tools[name], spec, ctx) for name, spec in offered.items()}
         built = self._built[:]
         if not built or built[0] is not offered:
             self._built[:] = built = [offered, await self._definitions(offered, ctx)]
-        return {name: self.tool_for_tool_def(definition, ctx=ctx) for name, definition in built[1].items()}
+        tools = {name: self.tool_for_tool_def(definition, ctx=ctx) for name, definition in built[1].items()}
+        if isinstance(sender := gateway.sender, WrappedSender):
+            wrapped = (name for name in offered if name in sender.tools)
+            tools |= {name: self._like(sender.tools[name], offered[name], ctx) for name in wrapped}
+        return tools
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        """Govern and send a call. For the outer toolset, the outcome comes back as plain data."""
-        if (note := (tool.tool_def.metadata or {}).get(NOTE)) is None:
-            return signal(await self.outcome(Request(name, tool_args, ctx.tool_call_id), ctx))
-        if note.get("leave_mark"):
-            return _durable.leave_mark()
-        request = Request.from_plain(note["request"], tool_args)
-        if "reason" in note:
-            await (await self._gateway_for(ctx)).answer(request, note["reason"])
-            return None
-        if note.get("mark") and (since := _durable.first_tried(note["mark"])):
-            resuming = self.gateway.path.writer.resume(request, since, lambda again: self.outcome(again, ctx))
-            return (await resuming).to_plain()
-        return (await self.outcome(request, ctx)).to_plain()
+        """Run the outer toolset's unit, and give its result as plain data. Used alone, make the call."""
+        if (plain := (tool.tool_def.metadata or {}).get(UNIT_KEY)) is not None:
+            result = await self.run_unit(units().validate_python(plain), ctx)
+            return results().dump_python(result, mode="json")
+        enclosing = find_enclosing(self.engine, self.id, ctx.run_id)
+        state = enclosing.state if enclosing else RunState.of(ctx)
+        state.run.record(outcome := await self._call(state.request(name, tool_args, ctx), ctx))
+        return signal(outcome)
 
-    async def outcome(self, request: Request, ctx: RunContext[Any]) -> Outcome:
+    async def run_unit(self, unit: Unit, ctx: RunContext[Any]) -> Outcome | str | None:
+        """Do what the outer toolset asks."""
+        match unit:
+            case LeaveMark():
+                return _durable.leave_mark()
+            case RecordAnswer(request, answer):
+                return await (await self._gateway_for(ctx)).answer_call(request, answer)
+            case MakeCall(request, mark) if request.resumed or (mark and not _durable.take_mark(mark)):
+                outcome = await self._call(replace(request, resumed=True), ctx)
+                if outcome.entry or not isinstance(outcome, Failed):
+                    return outcome
+                # Whatever stops a second attempt says nothing of what became of the first.
+                tool = EXECUTE_DECISION if request.tool in self.gateway.actions else request.tool
+                cause = "Its sender stopped before an answer came, and it could not be looked up."
+                return Unknown.of(tool, request.arguments.get("decision_id"), cause)
+        return await self._call(unit.request, ctx)
+
+    async def identify(self, ctx: RunContext[Any], enclosing: OpenRun | None) -> Identity:
+        """A run's caller and credentials. What this toolset does not set comes from the enclosing run."""
+        if self._identity is not None:
+            return self._identity
+        identity = {**(await enclosing.identify() if enclosing else {})}
+        identity |= {"caller": self._caller} if self._caller else {}
+        for name, ask in self.functions.items():
+            answer = ask(ctx)
+            identity[name] = await answer if inspect.isawaitable(answer) else answer
+        if "api_key" in identity:  # No key means none, and never the service's own.
+            identity["api_key"] = identity["api_key"] or ""
+        if identity.get("caller", ...) is None:
+            raise ConfigurationError("caller= gave None. For the toolset's own settings, give Caller().")
+        self._identity = identity if self._in_a_run else None
+        return identity
+
+    def gateway_for(self, caller: Caller | None) -> Gateway:
+        """The gateway for the application's own use."""
+        return self.gateway.acting_for(caller) if caller else self._own_gateway
+
+    def outside_a_run(self, caller: Caller | None = None) -> Gateway:
+        """The gateway for a use that needs the engine, and has no run context to ask."""
+        if self.user_toolset or (self.functions and caller is None):
+            raise ConfigurationError(
+                "With wrapped=, or a function for the credentials or the caller, this works only in a run."
+            )
+        return self.gateway_for(caller)
+
+    async def _call(self, request: Request, ctx: RunContext[Any]) -> Outcome:
         """How a call ends, with a result as the model is to read it."""
         try:
             gateway = await self._gateway_for(ctx)
         except Exception as error:  # Out of an activity, it would read as a write that was lost.
             cause = error if isinstance(error, ConfigurationError) else f"It raised {type(error).__name__}."
-            return self.gateway.refuse(
-                request, f"a function for the credentials or the caller failed. {cause}"
-            )
+            reason = f"a function for the credentials or the caller failed. {cause}"
+            return await self._own_gateway.refuse(request, reason)
         with under_tool_span(ctx.tracer):
             outcome = await gateway.call_async(request)
-        if isinstance(outcome, Pending) and (deferral := getattr(gateway.path.sender, "deferral", None)):
+        if isinstance(outcome, Pending) and (deferral := getattr(gateway.sender, "deferral", None)):
             raise deferral
         if isinstance(outcome, Data):
             return Data(gateway.render(request.tool, outcome.text), entry=outcome.entry)
         return outcome
 
     async def _gateway_for(self, ctx: RunContext[Any]) -> Gateway:
-        gateway = self.gateway
-        if self._to_ask:
-            answers = {}
-            for name, ask in self._to_ask.items():
-                answer = ask(ctx)
-                answers[name] = await answer if inspect.isawaitable(answer) else answer
-            if "api_key" in answers:  # No key means none, and never the service's own.
-                answers["api_key"] = answers["api_key"] or ""
-            if (caller := answers.pop("caller", gateway.caller)) is None:
-                raise ConfigurationError("caller= gave None. For the toolset's own settings, give Caller().")
-            gateway = gateway.acting_for(caller, **answers)
-            if self._in_a_run:
-                self.gateway, self._to_ask = gateway, {}
-        if self.own is None:
-            return gateway
-        return gateway.through(WrappedSender(self.own, ctx, gateway.path.sender, self._last_listed))
-
-    def outside_a_run(self, caller: Caller | None = None) -> Gateway:
-        """The gateway for a use that has no run context."""
-        if self.own or (self._to_ask and caller is None):
-            raise ConfigurationError(
-                "With wrapped=, or a function for the credentials or the caller, this works only in a run."
+        if (gateway := self._run_gateway) is None:
+            gateway = self._acting_as(
+                await self.identify(ctx, find_enclosing(self.engine, self.id, ctx.run_id))
             )
-        return self.gateway.acting_for(caller) if caller else self.gateway
+            self._run_gateway = gateway if self._in_a_run else None
+        if self.user_toolset is None:
+            return gateway
+        return gateway.through(WrappedSender(self.user_toolset, ctx, gateway.sender, self._last_listed))
+
+    async def _for_direct_use(self) -> tuple[Gateway, Run]:
+        """For `MCPToolset`'s own methods. Called from a tool, they keep that tool's caller and limits."""
+        if (enclosing := find_enclosing(self.engine, self.id, None)) and not self.user_toolset:
+            return self._acting_as(await enclosing.identify()), enclosing.state.run
+        return self.outside_a_run(), Run()
+
+    def _acting_as(self, identity: Identity) -> Gateway:
+        credentials = dict(identity)
+        caller = credentials.pop("caller", None)
+        is_own = caller is self._caller and not credentials
+        return self._own_gateway if is_own else self.gateway.acting_for(caller, **credentials)
 
     def _needs_a_session(self) -> bool:
-        return not self._per_run and (self.include_instructions or not self._in_a_run)
+        return not self.functions and (self.include_instructions or not self._in_a_run)
 
     async def _definitions(
         self, offered: Mapping[str, types.Tool], ctx: RunContext[Any]

@@ -2,8 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Awaitable, Callable, Mapping
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
@@ -20,23 +19,31 @@ from algenta_contract import (
     Guardrails,
     Ledger,
     LedgerEntry,
-    PendingExecution,
+    Orders,
     ToolProfile,
 )
-from algenta_contract.adapter import Data, Gateway, Request, Run, Settings, is_read
+from algenta_contract.adapter import (
+    EXECUTE_DECISION,
+    ActionFunction,
+    Failed,
+    Outcome,
+    Request,
+    Settings,
+    check,
+    is_read,
+)
 
 from . import _durable
-from ._engine import NOTE, EngineToolset
-from ._history import EXECUTE, answers_in
-from ._signals import PENDING_KEY, signal
+from ._engine import EngineToolset
+from ._history import find_answers
+from ._runs import OpenRun, RunState, find_enclosing
+from ._signals import correct_rejection, signal
+from ._units import UNIT_KEY, MakeCall, RecordAnswer, Unit, results, units
 from ._wrapped import as_mcp
 
 T = TypeVar("T")
 PerRun: TypeAlias = T | Callable[[RunContext[AgentDepsT]], T | Awaitable[T | None] | None] | None
 """A value, or a function of the run context that gives it."""
-
-# The runs that are under way, by toolset id. An agent that one of them delegates to is part of that run.
-_enclosing: ContextVar[dict[str, Run]] = ContextVar("algenta_runs")
 
 
 @dataclass(kw_only=True)
@@ -45,6 +52,7 @@ class Options(Generic[AgentDepsT]):
 
     base_url: str | None = field(default=None, repr=False)
     profile: ToolProfile = Settings.profile
+    actions: Sequence[ActionFunction] = ()
     api_key: PerRun[str, AgentDepsT] = field(default=None, repr=False)
     auth: PerRun[httpx2.Auth, AgentDepsT] = field(default=None, repr=False)
     headers: PerRun[Mapping[str, str], AgentDepsT] = field(default=None, repr=False)
@@ -64,21 +72,27 @@ OPTIONS = tuple(option.name for option in fields(Options))
 
 @dataclass(kw_only=True)
 class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
-    """A profile's Algenta tools.
+    """Gives an agent Algenta's tools, and your actions.
 
-    `execute_decision` gives an `ExecutionReceipt`, or `ToolDenied` with the gate's name. Arguments that
-    the model can fix raise `ModelRetry`, a refused key `UserError`, and other failures `ToolFailed`.
+    ```python
+    agent = Agent("openai:gpt-6.1-sol", toolsets=[AlgentaToolset(profile="execute", actions=[restock])])
+    ```
+
+    An order gives an `ExecutionReceipt`, or `ToolDenied` with the gate's name. Arguments that the model can
+    fix raise `ModelRetry`, a refused key `UserError`, and other failures `ToolFailed`.
 
     Attributes:
         base_url: The engine's address. By default `ALGENTA_BASE_URL`, then `http://localhost:8000/mcp`.
         profile: `observe`, `govern`, `execute` or `full`.
+        actions: Functions that are decorated with `@action`. They need the profile `execute` or `full`.
         api_key: The engine's key, or a function of the run context that gives it. By default
             `ALGENTA_API_KEY`, if that is set and neither `auth` nor `headers` is a function.
         auth: Authentication for a gateway in front of the engine, or such a function.
         headers: More HTTP headers, sent beside the key, or such a function.
         caller: A `Caller`, or a function of the run context that gives one.
         guardrails: Limits on what the model may do within the profile.
-        ledger_url: The ledger's database. By default `ALGENTA_LEDGER_URL`, or else this process's memory.
+        ledger_url: The ledger's database. By default `ALGENTA_LEDGER_URL`, or else a SQLite file in the
+            user's state folder.
         connect_timeout: Seconds to connect and list the tools.
         read_timeout: Seconds for one call, retries and the lookup of a lost answer included.
         max_reply_bytes: A larger reply is refused.
@@ -98,10 +112,9 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         options = {name: getattr(self, name) for name in ("id", *OPTIONS) if name != "receipt_model"}
         # `dataclasses.replace` brings the old inner toolset along, perhaps inside a durable engine's wrapper.
         if (inner := _inner(self.wrapped)) is None or inner.options != options:
-            self.wrapped = EngineToolset(options, inner.own if inner else self.wrapped)
+            self.wrapped = EngineToolset(options, inner.user_toolset if inner else self.wrapped)
             vars(self.wrapped).update(inner.inherited if inner else {})
-        self._run: Run | None = None
-        self._shared: dict[str, Run] = {}
+        self._run: OpenRun | None = None
         self._answered: object = None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -110,9 +123,14 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         super().__setattr__(name, value)
 
     @property
+    def orders(self) -> Orders:
+        """Finds, places and answers orders, with no conversation."""
+        return Orders(self._engine.gateway_for, needs_caller=bool(self._engine.functions))
+
+    @property
     def ledger(self) -> Ledger:
-        """The record of every write."""
-        return self._engine.gateway.ledger
+        """The list of every call that wrote to the engine."""
+        return Ledger(self._engine.gateway)
 
     async def settle(self, caller: Caller | None = None) -> list[LedgerEntry]:
         """Ask the engine about each unknown write of this key, or of the caller's, and give their entries."""
@@ -120,23 +138,28 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
 
     async def check(self, caller: Caller | None = None) -> CheckReport:
         """Whether the address, key, profile, webhook and ledger work, or a caller's. It writes nothing."""
-        return await Gateway.check(lambda: self._engine.outside_a_run(caller))
+        return await check(lambda: self._engine.outside_a_run(caller))
 
     async def for_run(self, ctx: RunContext[AgentDepsT]) -> Self:
-        """A copy that remembers what this run has written, whatever becomes of its messages."""
-        own = self._around(await self.wrapped.for_run(ctx))
-        own._run = _enclosing.get({}).get(self.id) or _run_of(ctx)
-        return own
+        """A copy for one agent run. If a tool of another run has started it, it is part of that one."""
+        clone = self._around(await self.wrapped.for_run(ctx))
+        inner = clone._engine
+        enclosing = find_enclosing(inner.engine, self.id, ctx.run_id)
+        state = enclosing.state if enclosing else RunState.of(ctx)
+        clone._run = OpenRun(
+            self.id, inner.engine, ctx.run_id, state, partial(inner.identify, ctx, enclosing)
+        )
+        return clone
 
     async def __aenter__(self) -> Self:
         await super().__aenter__()
-        if self._run and self.id not in (runs := _enclosing.get({})):
-            self._shared = {**runs, self.id: self._run}
-            _enclosing.set(self._shared)
+        if self._run:
+            self._run.open()
         return self
 
     async def __aexit__(self, *args: Any) -> bool | None:
-        self._shared.clear()
+        if self._run:
+            self._run.is_open = False
         return await super().__aexit__(*args)
 
     async def for_run_step(self, ctx: RunContext[AgentDepsT]) -> Self:
@@ -153,8 +176,8 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
     async def get_tools(self, ctx: RunContext[AgentDepsT]) -> dict[str, ToolsetTool[AgentDepsT]]:
         """The profile's tools."""
         tools = await self.wrapped.get_tools(ctx)
-        if EXECUTE in tools:
-            await self._record_answers(ctx, tools[EXECUTE])
+        if ordering := next(filter(self._places_order, tools), None):
+            await self._record_answers(ctx, tools[ordering])
         if _durable.is_durable(ctx):
             # Each write must see the run's earlier ones, and DBOS numbers steps in the order they start.
             writes = {name: tool for name, tool in tools.items() if not is_read(as_mcp(tool))}
@@ -179,65 +202,79 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         *,
         metadata: Any = None,
     ) -> Any:
-        run = self._run or _run_of(ctx)
-        given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, Mapping) else {}
-        shown, by = given.get(PENDING_KEY), given.get("approved_by")
-        request = Request(
-            name,
-            args,
-            ctx.tool_call_id,
-            run=run,
-            step=f"{ctx.run_id}:{ctx.run_step}",
-            approved=ctx.tool_call_approved,
-            approved_by=by and str(by),
-            approval=PendingExecution.model_validate(shown) if shown and name == EXECUTE else None,
-            meta=metadata or {},
-        )
+        state = self._state(ctx)
+        request = replace(state.request(name, args, ctx), meta=metadata or {})
+        run_unit = partial(self._run_unit, name, args, ctx, tool)
         try:
-            if isinstance(self.wrapped, EngineToolset):
-                outcome = await self.wrapped.outcome(request, ctx)
+            if isinstance(self.wrapped, EngineToolset) or not _durable.is_durable(ctx):
+                outcome: Outcome = await run_unit(MakeCall(request), None)
             else:
-                outcome = Data.from_plain(await self._through_wrapper(request, ctx, tool))
+                writes = name != tool.tool_def.name or not is_read(as_mcp(tool))
+                temporal = (tool.tool_def.metadata or {}).get("temporal") or {}
+                # An action makes three calls.
+                seconds = self.connect_timeout + self.read_timeout * (
+                    3 if name in self._engine.gateway.actions else 1
+                )
+                outcome = await _durable.run_once(
+                    run_unit, state.for_another_worker(request), temporal, seconds, writes=writes
+                )
         except asyncio.CancelledError:  # A tool's timeout cancels it, and the run goes on.
-            run.unanswered |= name == EXECUTE
+            state.run.unanswered |= self._places_order(name)
             raise
-        run.saw(outcome)
+        state.record(outcome, answered=request.approved)
         return signal(outcome, self.receipt_model)
 
-    async def _through_wrapper(self, request: Request, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
-        unit = partial(self._unit, request, ctx, tool)
-        writes = request.tool != tool.tool_def.name or not is_read(as_mcp(tool))
-        if not writes:
-            request = request.changed(run=Run(request.run.id, request.run.user, request.run.conversation_id))
-        if not _durable.is_durable(ctx):
-            return await unit(request=request.to_plain())
-        temporal = (tool.tool_def.metadata or {}).get("temporal") or {}
-        return await _durable.run_once(
-            unit, request, temporal, self.connect_timeout + self.read_timeout, writes=writes
-        )
-
-    async def _unit(self, call: Request, ctx: RunContext[Any], tool: ToolsetTool[Any], /, **note: Any) -> Any:
-        config = {"temporal": note.pop("temporal")} if "temporal" in note else {}
-        noted = _redefined(tool, metadata={**(tool.tool_def.metadata or {}), **config, NOTE: note})
-        return await self.wrapped.call_tool(call.tool, call.arguments, ctx, noted)
+    async def _run_unit(
+        self,
+        name: str,
+        args: dict[str, Any],
+        ctx: RunContext[Any],
+        tool: ToolsetTool[Any],
+        unit: Unit,
+        temporal: dict[str, Any] | None,
+    ) -> Any:
+        """Have the inner toolset run a unit. If a durable engine wraps it, that takes a tool call."""
+        if isinstance(self.wrapped, EngineToolset):
+            return await self.wrapped.run_unit(unit, ctx)
+        noted = {
+            UNIT_KEY: units().dump_python(unit, mode="json"),
+            **({"temporal": temporal} if temporal else {}),
+        }
+        tool = _redefined(tool, metadata={**(tool.tool_def.metadata or {}), **noted})
+        return results().validate_python(await self.wrapped.call_tool(name, args, ctx, tool))
 
     async def _record_answers(self, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> None:
         """The framework tells a toolset of no rejection and no approver, but in the step's results."""
-        last = ctx.messages[-1] if ctx.messages else None
+        last, state = ctx.messages[-1] if ctx.messages else None, self._state(ctx)
         if last is None or last is self._answered or last.run_id != ctx.run_id:
             return
         self._answered = last
-        for request, reason in answers_in(ctx.messages, _run_of(ctx)):
-            await self._unit(request, ctx, tool, request=request.to_plain(), reason=reason)
+        for call, part, answer in find_answers(ctx.messages):
+            request = Request(call.tool_name, call.args_as_dict(), call.tool_call_id, state.run)
+            outcome = await self._run_unit(
+                tool.tool_def.name, {}, ctx, tool, RecordAnswer(request, answer), None
+            )
+            if isinstance(outcome, Failed):
+                signal(outcome)
+            if outcome and answer.verb == "reject":
+                state.record(outcome, answered=True)
+                if outcome.status != "rejected":
+                    correct_rejection(part, outcome, self.receipt_model)
+
+    def _places_order(self, name: str) -> bool:
+        return name == EXECUTE_DECISION or name in self._engine.gateway.actions
+
+    def _state(self, ctx: RunContext[Any]) -> RunState:
+        return self._run.state if self._run else RunState.of(ctx)
 
     @property
     def _engine(self) -> EngineToolset:
         return cast(EngineToolset, _inner(self.wrapped))
 
     def _around(self, wrapped: AbstractToolset[AgentDepsT]) -> Self:
-        own = copy.copy(self)
-        own.wrapped = wrapped
-        return own
+        clone = copy.copy(self)
+        clone.wrapped = wrapped
+        return clone
 
 
 def _inner(toolset: AbstractToolset[Any] | None) -> EngineToolset | None:
@@ -246,11 +283,6 @@ def _inner(toolset: AbstractToolset[Any] | None) -> EngineToolset | None:
             raise ConfigurationError("An AlgentaToolset cannot wrap another. Narrow it with .filtered().")
         toolset = toolset.wrapped
     return toolset if isinstance(toolset, EngineToolset) else None
-
-
-def _run_of(ctx: RunContext[Any]) -> Run:
-    ids = {"id": ctx.run_id} if ctx.run_id else {}
-    return Run(**ids, user=ctx.user_id and str(ctx.user_id), conversation_id=ctx.conversation_id)  # type: ignore[arg-type]
 
 
 def _redefined(tool: ToolsetTool[Any], **changes: Any) -> ToolsetTool[Any]:

@@ -1,5 +1,6 @@
 """A toolset that the user passes as `wrapped=`, as the sender at the end of the path."""
 
+import asyncio
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -39,7 +40,7 @@ def identity_of(toolset: AbstractToolset[Any]) -> object:
 
 
 def as_mcp(tool: ToolsetTool[Any]) -> types.Tool:
-    """A tool as the contract reads it."""
+    """A tool as the rules read it."""
     definition = tool.tool_def
     return types.Tool(
         name=definition.name,
@@ -81,7 +82,7 @@ class WrappedSender(Sender):
         return self._listed
 
     async def call_tool(
-        self, tool: types.Tool, arguments: dict[str, Any], meta: dict[str, Any]
+        self, tool: types.Tool, arguments: dict[str, Any], meta: dict[str, Any], timeout: float | None
     ) -> dict[str, Any]:
         """Call a tool, and give what it returned or raised as an MCP result."""
         own = self.tools[tool.name]
@@ -92,7 +93,9 @@ class WrappedSender(Sender):
                 to_json(error.errors(include_input=False, include_url=False)).decode()
             ) from None
         try:
-            value = await self._toolset.call_tool(tool.name, arguments, self._ctx, own)
+            value = await asyncio.wait_for(
+                self._toolset.call_tool(tool.name, arguments, self._ctx, own), timeout
+            )
         except (ApprovalRequired, CallDeferred) as deferral:
             self.deferral = deferral
             raise self.Deferred from None

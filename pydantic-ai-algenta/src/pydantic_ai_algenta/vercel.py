@@ -18,9 +18,9 @@ from pydantic_ai.ui.vercel_ai import VercelAIAdapter, VercelAIEventStream
 from pydantic_ai.ui.vercel_ai.response_types import BaseChunk, DataChunk, ToolApprovalRequestChunk
 
 from algenta_contract import ExecutionBlocked, PendingExecution
+from algenta_contract.adapter import PENDING_KEY
 
 from ._history import execution_outcomes
-from ._signals import PENDING_KEY
 
 __all__ = ["AlgentaVercelAdapter"]
 

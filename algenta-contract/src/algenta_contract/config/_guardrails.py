@@ -1,49 +1,79 @@
 """The application's limits on what a model may do within a profile."""
 
-import inspect
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from datetime import timedelta
 from typing import Any, Final, Self
 
-import httpx2
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from ..types._errors import ConfigurationError
 from ..types._pending import PendingExecution
+from . import _checks
 
 WEBHOOK_VARIABLE: Final = "ALGENTA_WEBHOOK_URL"
 DEFAULT_DESTINATION: Final = "default"
-HOST: Final = r"(?:[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])"
 
-_ONE_WEBHOOK = frozenset({"webhook_url", "webhook_url_env"})
-_RANDOM_PART = re.compile(
-    r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{12,}|[a-zA-Z]{24,}|(?=[\w-]*\d)(?=[\w-]*[A-Z])(?=[\w-]*[a-z])[\w-]{20,}"
-    r"|(?=[a-zA-Z\d]{6})[a-zA-Z]*\d+[a-zA-Z]+\d"
-)
+_WEBHOOK_SETTINGS = frozenset({"webhook_url", "webhook_url_env", "webhooks", "webhooks_env"})
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The most that one tenant's orders may add up to, over a rolling period.
+
+    It counts the `amount` of each order that is pending, was delivered or may have acted.
+
+    ```python
+    Guardrails(budget=Budget(5000, per=timedelta(days=1)))
+    ```
+
+    Attributes:
+        limit: The sum, in the unit of your amounts.
+        per: The period.
+    """
+
+    limit: float
+    per: timedelta = timedelta(days=1)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "limit", _checks.amount(self.limit, "A budget's limit"))
+        object.__setattr__(self, "per", _checks.duration(self.per, "A budget's period"))
 
 
 @dataclass(frozen=True)
 class Guardrails:
     """What a model may do within its profile. The defaults are safe.
 
+    ```python
+    AlgentaToolset(profile="execute", guardrails=Guardrails(require_approval=True, max_executions=3))
+    ```
+
     Attributes:
-        webhook_url: The URL that every execution goes to. By default `ALGENTA_WEBHOOK_URL`, if that is set.
+        webhook_url: The URL that every order goes to. By default `ALGENTA_WEBHOOK_URL`, if that is set.
             The model neither chooses nor reads it.
         require_evidence: `log_decision` takes its numbers from an unused simulation that the ledger saw,
             and only a decision with the numbers that the gates check is executed.
-        exclude_tools: Tools to take out of the profile.
+        exclude_tools: Tools or actions to take out of the profile.
         webhook_url_env: The name of an environment variable that holds the webhook's URL.
-        webhooks: URLs by name. The model picks one of the names as `destination`.
+        webhooks: URLs by name. An action, or else the model, picks one of the names as `destination`.
         webhooks_env: The same, with an environment variable's name in place of each URL.
         allowed_hosts: The exact hosts on which a model may write a URL, each with or without a port.
-        metadata_schema: A JSON Schema for what the model may add to the webhook's payload.
+        metadata_schema: A Pydantic model or a JSON Schema, for what the model may add to the webhook's
+            payload with `execute_decision`.
         datasets: The ids of the data sets that it may query. By default, all that the key can.
-        max_executions: The most executions for one run, or for one `Caller.request_id`.
-        require_approval: Whether an execution waits for a person: `True`, or a quick function that
-            decides from the `PendingExecution`.
-        include_tools: Tools that `full` withholds and should not. `"*"` is all of `GATE_BYPASS_TOOLS`
-            and any other destructive tool.
+        max_executions: The most orders for one agent run, or for one `Caller.request_id`.
+        require_approval: Whether an order waits for a person: `True`, or a function, which may be async,
+            that decides from the `PendingExecution`.
+        include_tools: Tools to bring back: those that declared actions replace, or that `full` withholds.
+            `"*"` is all of `GATE_BYPASS_TOOLS` and any other destructive tool.
+        duplicate_window: For how long the same order, asked for again, is taken for the first.
+        max_age: How long after its simulation an order can still be sent.
+        webhook_timeout: How many seconds the engine waits for the webhook, under 60. By default it chooses.
+        budget: The most that a tenant's orders may add up to.
+        allow_self_approval: With `False`, an approver needs a name, and cannot be the user who asked.
     """
 
     webhook_url: str | None = field(default=None, repr=False)
@@ -54,22 +84,49 @@ class Guardrails:
     webhooks: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
     webhooks_env: Mapping[str, str] | None = field(default=None, hash=False)
     allowed_hosts: Iterable[str] = ()
-    metadata_schema: Mapping[str, Any] | None = field(default=None, hash=False)
+    metadata_schema: type[BaseModel] | Mapping[str, Any] | None = field(default=None, hash=False)
     datasets: Iterable[str] | None = None
     max_executions: int | None = None
-    require_approval: bool | Callable[[PendingExecution], bool] = False
+    require_approval: bool | Callable[[PendingExecution], bool | Awaitable[bool]] = False
     include_tools: Iterable[str] = ()
+    duplicate_window: timedelta = timedelta(hours=1)
+    max_age: timedelta = timedelta(hours=24)
+    webhook_timeout: float | timedelta | None = None
+    budget: Budget | None = None
+    allow_self_approval: bool = True
+    # The settings that were named. It is an argument only so that `dataclasses.replace` passes it on.
+    _given: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        """Note which settings are named, because a `Caller` that names a default overrides the toolset."""
+        guardrails = super().__new__(cls)
+        given = named.get("_given", {*SETTINGS[: len(values)], *named})
+        object.__setattr__(guardrails, "_named", frozenset(given))
+        return guardrails
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            if (value := getattr(self, setting.name)) is not setting.default:
-                object.__setattr__(self, setting.name, _CHECKS[setting.name](value, setting.name))
+        for name in SETTINGS:
+            if (value := getattr(self, name)) is not getattr(Guardrails, name):
+                object.__setattr__(self, name, _CHECKS[name](value, name))
+        object.__setattr__(self, "_given", vars(self).pop("_named").union(self._changed()))
         given = [name for name in ("webhook_url", "webhook_url_env") if getattr(self, name)]
         given += ["webhooks"] if self.webhooks or self.webhooks_env else []
         if len(given) > 1:
             raise ConfigurationError(f"Give {given[0]} or {given[1]}, not both.")
         if twice := sorted(set(self.webhooks or ()) & set(self.webhooks_env or ())):
             raise ConfigurationError(f"webhooks and webhooks_env both name {twice[0]!r}.")
+        if isinstance(schema := self.metadata_schema, Mapping) and (strays := schema.keys() & SETTINGS):
+            raise ConfigurationError(f"{min(strays)} stands inside metadata_schema. Check its indentation.")
+
+    @property
+    def names_a_webhook(self) -> bool:
+        """Whether one of the webhook's settings was given, even as `None`."""
+        return bool(self._given & _WEBHOOK_SETTINGS)
+
+    def over(self, inherited: "Guardrails") -> "Guardrails":
+        """These guardrails, with each setting that they leave out taken from the others."""
+        own = self._given | (_WEBHOOK_SETTINGS if self.names_a_webhook else set())
+        return replace(inherited, **{name: getattr(self, name) for name in own})
 
     def resolve_webhooks(self, *, default: bool = True) -> dict[str, str]:
         """Each destination's URL, with the variables read. A single webhook is named `default`."""
@@ -81,32 +138,39 @@ class Guardrails:
         elif default and not (urls or variables) and os.environ.get(WEBHOOK_VARIABLE, "").strip():
             variables[DEFAULT_DESTINATION] = WEBHOOK_VARIABLE
         for name, variable in variables.items():
-            urls[name] = _url(os.environ.get(variable), f"The environment variable {variable}")
+            urls[name] = _checks.url(os.environ.get(variable), f"The environment variable {variable}")
         return urls
 
     def to_dict(self) -> dict[str, Any]:
-        """The settings that are set, as plain data. It refuses a webhook that looks like a secret."""
-        for url in filter(None, (self.webhook_url, *(self.webhooks or {}).values())):
-            if re.search(r"[@?#]", url) or _RANDOM_PART.search(url):
-                raise ConfigurationError(
-                    "A webhook's URL has a login, a query or a long random part, so it is not saved. Put it "
-                    "in an environment variable, and name that in webhook_url_env (or webhooks_env)."
-                )
-        saved = {s.name: value for s in fields(self) if (value := getattr(self, s.name)) != s.default}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in saved.items()}
+        """The settings that differ from the defaults. A webhook's URL is saved as a variable's name."""
+        saved = self._changed()
+        if saved.pop("webhook_url", None):
+            saved["webhook_url_env"] = WEBHOOK_VARIABLE
+        for name in saved.pop("webhooks", ()):
+            variable = WEBHOOK_VARIABLE + "_" + re.sub(r"\W", "_", name).upper()
+            saved["webhooks_env"] = {**saved.get("webhooks_env", {}), name: variable}
+        return {name: v if callable(v) else to_jsonable_python(v) for name, v in saved.items()}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         """Build guardrails from plain data. An unknown key or a blank value is an error."""
         if not isinstance(data, Mapping):
-            raise ConfigurationError("guardrails must be a mapping of settings.")
-        if unknown := sorted(map(str, data.keys() - _CHECKS.keys())):
-            raise ConfigurationError(f"Unknown guardrail {unknown[0]!r}. Choose from: {', '.join(_CHECKS)}.")
+            raise ConfigurationError("guardrails must be a mapping of settings. Check its indentation.")
+        if unknown := sorted(map(str, data.keys() - SETTINGS)):
+            raise ConfigurationError(f"Unknown guardrail {unknown[0]!r}. Choose from: {', '.join(SETTINGS)}.")
         # Pipelines that 0.2.0 saved have both of these, with null for one that was not set.
-        may_be_null = _ONE_WEBHOOK if data.keys() >= _ONE_WEBHOOK else ()
+        both = {"webhook_url", "webhook_url_env"}
+        may_be_null = both if data.keys() >= both else ()
         if blank := [name for name, value in data.items() if value is None and name not in may_be_null]:
             raise ConfigurationError(f"The guardrail {blank[0]} is blank. Give it a value, or remove it.")
         return cls(**data)
+
+    def _changed(self) -> dict[str, Any]:
+        values = {name: (getattr(self, name), getattr(Guardrails, name)) for name in SETTINGS}
+        return {name: value for name, (value, default) in values.items() if value != default}
+
+
+SETTINGS: Final = tuple(setting.name for setting in fields(Guardrails) if setting.name != "_given")
 
 
 def check_guardrails(value: object) -> None:
@@ -115,99 +179,30 @@ def check_guardrails(value: object) -> None:
         raise ConfigurationError("guardrails must be a Guardrails(...).")
 
 
-def checked_names(value: Any, setting: str) -> tuple[str, ...]:
-    """A name or a collection of names, in order."""
-    single = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
-    names: list[Any] = [value] if single else list(value)
-    if not all(isinstance(name, str) and name.strip() and "," not in name for name in names):
-        raise ConfigurationError(f"{setting} must be a list of names, none of them blank or with a comma.")
-    return tuple(sorted({name.strip() for name in names}))
-
-
-def _url(value: object, source: str) -> str:
-    if not isinstance(value, str | None):
-        raise ConfigurationError(f"{source} must be a string. For a secret, use webhook_url_env.")
-    url = (value or "").strip()
-    try:
-        parts = httpx2.URL(url)
-        if parts.scheme in ("http", "https") and parts.host:
-            return url
-    except (httpx2.InvalidURL, UnicodeError):
-        pass
-    raise ConfigurationError(f"{source} must be set to the webhook's URL, starting with https:// or http://.")
-
-
-def _variable(value: object, setting: str) -> str:
-    if not (isinstance(value, str) and value.strip().isidentifier()):
-        raise ConfigurationError(f"{setting} must be a variable's name, such as ORDERS_WEBHOOK_URL.")
-    return value.strip()
-
-
-def _each(check: Callable[[object, str], str]) -> Callable[[Any, str], dict[str, str]]:
-    def by_name(value: Any, setting: str) -> dict[str, str]:
-        if not (isinstance(value, Mapping) and value and all(map(_is_name, value))):
-            raise ConfigurationError(f"{setting} must be a dict whose keys are names, such as 'orders'.")
-        return {name: check(item, f"{setting}[{name!r}]") for name, item in value.items()}
-
-    return by_name
-
-
-def _is_name(name: object) -> bool:
-    return isinstance(name, str) and bool(re.fullmatch(r"\w([\w .-]*\w)?", name))
-
-
-def _hosts(value: object, setting: str) -> tuple[str, ...]:
-    hosts = tuple(host.lower() for host in checked_names(value, setting))
-    if not all(re.fullmatch(rf"{HOST}(:\d+)?", host) for host in hosts):
-        raise ConfigurationError(
-            f"{setting} takes exact ASCII hosts, such as hooks.example or hooks.example:8443, "
-            "with no scheme, path or wildcard."
-        )
-    return hosts
-
-
-def _switch(value: object, setting: str) -> bool:
-    if not isinstance(value, bool):
-        raise ConfigurationError(f"{setting} must be True or False, not {value!r}.")
+def _budget(value: Any, setting: str) -> Budget:
+    if isinstance(value, Mapping) and value.keys() in ({"limit"}, {"limit", "per"}):
+        return Budget(**value)
+    if not isinstance(value, Budget):
+        raise ConfigurationError(f"{setting} must be a Budget(...), or in a file have `limit` and `per`.")
     return value
-
-
-def _approval(value: object, setting: str) -> object:
-    if inspect.iscoroutinefunction(value):
-        raise ConfigurationError(f"{setting} takes a plain function, not an async one.")
-    return value if callable(value) else _switch(value, setting)
-
-
-def checked_count(value: object, setting: str, least: int = 0) -> int:
-    """A whole number, from `least` up."""
-    if type(value) is not int or value < least:
-        raise ConfigurationError(f"{setting} must be a whole number from {least} up, not {value!r}.")
-    return value
-
-
-def _schema(value: Any, setting: str) -> dict[str, Any]:
-    import jsonschema  # noqa: PLC0415  Slow to import, and most applications have no schema.
-
-    try:
-        jsonschema.Draft202012Validator.check_schema(value)
-    except jsonschema.SchemaError as error:
-        raise ConfigurationError(f"{setting} is not a valid JSON Schema: {error.message}.") from None
-    if not isinstance(value, Mapping) or not (value.get("properties") or value.get("additionalProperties")):
-        raise ConfigurationError(f'{setting} must describe an object, as in {{"properties": {{...}}}}.')
-    return dict(value)
 
 
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    "webhook_url": _url,
-    "webhook_url_env": _variable,
-    "webhooks": _each(_url),
-    "webhooks_env": _each(_variable),
-    "allowed_hosts": _hosts,
-    "require_evidence": _switch,
-    "metadata_schema": _schema,
-    "datasets": checked_names,
-    "max_executions": checked_count,
-    "require_approval": _approval,
-    "exclude_tools": checked_names,
-    "include_tools": checked_names,
+    "webhook_url": _checks.url,
+    "webhook_url_env": _checks.variable,
+    "webhooks": _checks.by_name(_checks.url),
+    "webhooks_env": _checks.by_name(_checks.variable),
+    "allowed_hosts": _checks.hosts,
+    "require_evidence": _checks.switch,
+    "metadata_schema": _checks.schema,
+    "datasets": _checks.names,
+    "max_executions": _checks.count,
+    "require_approval": lambda value, setting: value if callable(value) else _checks.switch(value, setting),
+    "exclude_tools": _checks.names,
+    "include_tools": _checks.names,
+    "duplicate_window": lambda value, setting: _checks.duration(value, setting, may_be_zero=True),
+    "max_age": _checks.duration,
+    "webhook_timeout": _checks.webhook_timeout,
+    "budget": _budget,
+    "allow_self_approval": _checks.switch,
 }

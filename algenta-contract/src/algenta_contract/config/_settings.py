@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import httpx2
 
-from ..tools import DEFAULT_MAX_RESULT_CHARS
 from ..types._errors import ConfigurationError
 from ..types._profiles import DEFAULT_PROFILE, ToolProfile, profile_named
 from ..types._secrets import names_a_secret
+from . import _checks
+from ._actions import ActionFunction
 from ._endpoint import (
     DEFAULT_CONNECT_TIMEOUT,
     DEFAULT_MAX_CONNECTIONS,
@@ -18,7 +19,7 @@ from ._endpoint import (
     resolve_endpoint,
     url_holds_a_secret,
 )
-from ._guardrails import Guardrails, check_guardrails, checked_count, checked_names
+from ._guardrails import Guardrails, check_guardrails
 
 _LEAST_RESULT_CHARS = 1000
 
@@ -33,6 +34,7 @@ class Settings:
     """
 
     profile: ToolProfile = DEFAULT_PROFILE
+    actions: Collection[ActionFunction] = ()
     guardrails: Guardrails | None = None
     tool_names: Collection[str] | None = None
     for_model: bool = True
@@ -45,16 +47,17 @@ class Settings:
     read_timeout: float = DEFAULT_READ_TIMEOUT
     max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES
     max_connections: int = DEFAULT_MAX_CONNECTIONS
-    max_result_chars: int = DEFAULT_MAX_RESULT_CHARS
+    max_result_chars: int = 25_000
 
     def __post_init__(self) -> None:
         check_guardrails(self.guardrails)
-        checked_count(self.max_result_chars, "max_result_chars", _LEAST_RESULT_CHARS)
+        _checks.count(self.max_result_chars, "max_result_chars", _LEAST_RESULT_CHARS)
         object.__setattr__(self, "profile", profile_named(self.profile))
+        object.__setattr__(self, "actions", _checks.actions(self.actions, "actions"))
         if self.tool_names is not None:
             if not self.tool_names:
                 raise ConfigurationError("tool_names is empty. For the whole profile, leave it out.")
-            object.__setattr__(self, "tool_names", checked_names(self.tool_names, "tool_names"))
+            object.__setattr__(self, "tool_names", _checks.names(self.tool_names, "tool_names"))
 
     def endpoint(self) -> Endpoint:
         """Where requests go, and as whom. This reads the environment, and sends nothing."""

@@ -89,7 +89,7 @@ class Connection:
         return await self._request(send, repeatable=True, timeout=self._endpoint.connect_timeout)
 
     async def call_tool(
-        self, tool: types.Tool, arguments: dict[str, Any], *, meta: Any = None
+        self, tool: types.Tool, arguments: dict[str, Any], *, meta: Any = None, timeout: float | None = None
     ) -> dict[str, Any]:
         """Call a tool, and return its MCP result. `meta` goes into the request's `_meta`."""
 
@@ -112,7 +112,7 @@ class Connection:
                 raise fault
             return envelope
 
-        timeout = call_timeout(self._endpoint, tool.name, arguments)
+        timeout = timeout or call_timeout(self._endpoint, tool.name, arguments)
         return await self._request(send, repeatable=_is_repeatable(tool), timeout=timeout)
 
     def _expire_tools(self) -> None:

@@ -1,149 +1,147 @@
-"""Asking the engine what became of a write whose answer was lost."""
+"""Reading the engine's records: whose a key is, what a decision says, and what became of a lost write.
+
+Nothing here compares the engine's clock with ours to the minute. A record is known by what it says.
+"""
 
 import asyncio
-import itertools
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
 
-from ..ledger._entries import receipt_in
 from ..types import _json
-from ..types._calls import Data, Executed, Outcome, Request, Send, Unknown
-from ..types._entry import LedgerEntry
+from ..types._asks import DecisionRecord
+from ..types._calls import Data, Failed, Outcome, Unknown
+from ..types._entry import Evidence, LedgerEntry
+from ..types._errors import AlgentaError, ConfigurationError, Fault
 from ..types._outcomes import ExecutionReceipt
-from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
+from ..types._profiles import NUMBERS
+from ..types._secrets import REDACTED, digest_url
+from ..types._values import read_time
+from ._client import NOT_OFFERED, EngineClient
 
-Read = Callable[[str, dict[str, Any]], Awaitable[Outcome]]
-"""One of the adapter's own reads. It needs no profile and leaves no audit record."""
+T = TypeVar("T")
 
 LOOK_SECONDS = 15.0
 PAUSES = (0, 0.1, 0.2, 0.5, 1, 2, 3, 3, 4)
-_CLOCKS_DIFFER_BY = timedelta(minutes=1)
-_SAME_MOMENT = timedelta(seconds=1)
-_PAGE = 200
-_STALLED_AFTER = 0.2  # Of the time for looking.
+_ONE_LOOK = 1 / 3  # Of the time for looking, so that a look which stalls leaves time for the next.
+_PAGE, _MOST_PAGES = 200, 5
+_CLOCKS_DIFFER_BY = 24 * 3600
+_NOT_FOR_THIS_KEY = (403, NOT_OFFERED)
 
 
-class Lookup:
-    """Looks for one write in the engine's records.
+async def read_organization(client: EngineClient) -> str | None:
+    """The key's organisation, or `None` if the engine does not offer to tell. Raises if it did not answer."""
+    match outcome := await client.read("get_me", {}):
+        case Data(value={"org": {"id": str() | int() as organization}}):
+            return str(organization)
+        case Failed() if outcome.http_status not in (404, *_NOT_FOR_THIS_KEY):
+            raise _as_error(outcome, "The key's organisation could not be read.")
+    return None
+
+
+async def read_record(client: EngineClient, decision_id: str | None) -> DecisionRecord:
+    """A decision's record. It is blank if the engine does not offer records. Raises if it did not answer."""
+    match outcome := await client.read("get_decision", {"decision_id": decision_id}):
+        case Data(value=dict(record)):
+            logged: dict[str, Any] = read_decision(record) | {
+                "simulated_at": read_time(record.get("created_at"))
+            }
+            url = record.get("execution_webhook_url")
+            evidence = Evidence(decision_id=decision_id, **logged)
+            return DecisionRecord(evidence, _read_receipt(decision_id, record), url and digest_url(str(url)))
+        case Failed(http_status=404):
+            return DecisionRecord(Evidence(), problem=outcome.text)
+        case Failed() if outcome.http_status in _NOT_FOR_THIS_KEY:
+            return DecisionRecord(problem=outcome.text)
+    raise _as_error(outcome, "The decision could not be read.")
+
+
+async def find_decision(client: EngineClient, entry: LedgerEntry, others: set[str | None]) -> Data | None:
+    """The result that a lost `log_decision` would have given, if the engine has its decision.
+
+    The list has no `run_id` and no search, so each row with this action and confidence is fetched.
 
     Args:
-        entry: The write's entry.
-        others: The other entries of its decision or simulation, whose effects are not this write's.
-        read: Reads from the engine.
+        others: The decisions that are known not to be this one. More are added.
     """
-
-    def __init__(self, entry: LedgerEntry, others: Sequence[LedgerEntry], read: Read) -> None:
-        self._entry, self._read = entry, read
-        others = [other for other in others if other.id != entry.id]
-        receipts = [entry.earlier, *(o.receipt for o in others if o.decision_id == entry.decision_id)]
-        self._earlier = [receipt for receipt in receipts if receipt]
-        self._not_it = {other.decision_id for other in others if other.tool == LOG_DECISION}
-        self.possible = entry.tool == EXECUTE_DECISION or (entry.tool == LOG_DECISION and bool(entry.run_id))
-
-    async def once(self) -> Outcome | None:
-        """The write's outcome, if the records show it now."""
-        if not self.possible:
-            return None
-        return await (self._execution() if self._entry.tool == EXECUTE_DECISION else self._decision())
-
-    async def within(self, seconds: float) -> Outcome | None:
-        """Keep looking, as the engine may still be at work. A look that stalls does not hold up the next."""
-        seconds, pauses = min(seconds, LOOK_SECONDS), list(PAUSES if self.possible else ())
-        looks: set[asyncio.Future[Outcome | None]] = set()
-        try:
-            async with asyncio.timeout(seconds):
-                while pauses or looks:
-                    if pauses:
-                        await asyncio.sleep(pauses.pop(0))
-                        looks.add(asyncio.ensure_future(self.once()))
-                    done, looks = await asyncio.wait(
-                        looks, timeout=seconds * _STALLED_AFTER, return_when=asyncio.FIRST_COMPLETED
-                    )
-                    if found := next(filter(None, (look.result() for look in done)), None):
-                        return found
-        except TimeoutError:
-            pass
-        finally:
-            for look in looks:
-                look.cancel()
-        return None
-
-    async def _execution(self) -> Outcome | None:
-        record = await self._get("get_decision", decision_id=self._entry.decision_id)
-        if not (payload := receipt_in(record)):
-            return None
-        found = Executed(payload | {"decision_id": self._entry.decision_id})
-        if self._is_older(payload["executed_at"]) or any(_same(found.execution, e) for e in self._earlier):
-            return None
-        return found
-
-    async def _decision(self) -> Outcome | None:
-        """The list has no `run_id` and no search, so each recent row with this action is fetched."""
-        for page in itertools.count(1):
-            rows = (await self._get("list_decisions", page=page, limit=_PAGE)).get("decisions")
-            for row in (row for row in rows if isinstance(row, dict)) if isinstance(rows, list) else ():
-                if self._is_older(row.get("created_at")):
-                    return None
-                same_action = str(row.get("chosen_action")).strip() == str(self._entry.action).strip()
-                if same_action and (decision_id := str(row.get("id"))) not in self._not_it:
-                    record = await self._get("get_decision", decision_id=decision_id)
-                    if record.get("run_id") == self._entry.run_id:
-                        kept = ("chosen_action", "expected_value", "confidence", "created_at")
-                        logged = {name: record.get(name) for name in kept}
-                        return Data(_json.dump({"decision_id": decision_id, **logged, "read_back": True}))
-                    if record:
-                        self._not_it.add(decision_id)
-            if not isinstance(rows, list) or len(rows) < _PAGE:
+    for page in range(1, _MOST_PAGES + 1):
+        match await client.read("list_decisions", {"page": page, "limit": _PAGE}):
+            case Data(value={"decisions": list(rows)}):
+                pass
+            case _:
                 break
+        for row in (row for row in rows if isinstance(row, dict)):
+            if (read_time(row.get("created_at")) or entry.sent_at) < entry.sent_at - _CLOCKS_DIFFER_BY:
+                return None
+            decision_id = str(row.get("id"))
+            if decision_id in others or not entry.could_be(Evidence(**read_decision(row))):
+                continue
+            if (
+                logged := (await read_record(client, decision_id)).evidence
+            ) and logged.run_id == entry.run_id:
+                kept = {name: row.get(name) for name in ("chosen_action", "confidence", "created_at")}
+                return Data(_json.dump({"decision_id": decision_id, **kept, "read_back": True}))
+            others.add(decision_id)
+        if len(rows) < _PAGE:
+            break
+    return None
+
+
+async def send_or_look_up(
+    send: Callable[[float], Awaitable[Outcome]], look: Callable[[], Awaitable[Outcome | None]], timeout: float
+) -> Outcome:
+    """Send a write, and look it up if no answer comes. The end of the timeout is kept for looking."""
+    deadline = time.monotonic() + timeout
+    outcome = await send(timeout - min(LOOK_SECONDS, timeout / 3))
+    if isinstance(outcome, Unknown):
+        return await keep_looking(look, deadline - time.monotonic()) or outcome
+    return outcome
+
+
+async def keep_looking(look: Callable[[], Awaitable[T | None]], seconds: float) -> T | None:
+    """Look again and again, because the engine may still be at work."""
+    seconds = min(seconds, LOOK_SECONDS)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            for pause in PAUSES:
+                await asyncio.sleep(pause)
+                with suppress(TimeoutError, AlgentaError):
+                    if found := await asyncio.wait_for(look(), max(seconds * _ONE_LOOK, 1)):
+                        return found
+    return None
+
+
+def read_decision(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The evidence in a decision's record, or in the arguments of `log_decision`."""
+    texts = {"run_id": "run_id", "action": "chosen_action", "rationale": "rationale"}
+    return {name: as_text(fields.get(source)) for name, source in texts.items()} | {
+        "numbers": read_numbers(fields)
+    }
+
+
+def read_numbers(fields: Mapping[str, Any]) -> dict[str, float]:
+    """Those of a decision's numbers that are finite numbers."""
+    return {name: v for name in NUMBERS if type(v := fields.get(name, "")) in (int, float) and abs(v) < 1e308}
+
+
+def as_text(value: object) -> str | None:
+    """An id or a word of the engine's, which does not say of what type it is."""
+    return None if value is None else str(value)
+
+
+def _read_receipt(decision_id: str | None, record: Mapping[str, Any]) -> ExecutionReceipt | None:
+    """The receipt that a record amounts to. A null status proves nothing."""
+    if record.get("execution_status") not in ("delivered", "failed"):
         return None
-
-    async def _get(self, tool: str, **arguments: Any) -> dict[str, Any]:
-        match await self._read(tool, arguments):
-            case Data(value=dict(payload)):
-                return payload
-        return {}
-
-    def _is_older(self, stamp: object) -> bool:
-        moment = _moment(stamp)
-        return moment is not None and moment < self._entry.time - _CLOCKS_DIFFER_BY
+    kept = {name: record.get(name) for name in ("execution_status", "executed_at")}
+    ours = {"decision_id": decision_id, "webhook_url": REDACTED, "read_back": True}
+    return ExecutionReceipt.from_payload(
+        {**ours, **kept, "response_code": record.get("execution_response_code")}
+    )
 
 
-def settled(send: Send, lookup: Lookup, timeout: float) -> Send:
-    """A layer that looks a write up if its answer is lost, or so late that the time would run out."""
-
-    async def layer(request: Request) -> Outcome:
-        deadline = time.monotonic() + timeout
-        sending = asyncio.ensure_future(send(request))
-        looking = None
-        try:
-            await asyncio.wait([sending], timeout=timeout - min(LOOK_SECONDS, timeout / 3))
-            if sending.done() and not isinstance(sending.result(), Unknown):
-                return sending.result()
-            looking = asyncio.ensure_future(lookup.within(deadline - time.monotonic()))
-            await asyncio.wait([sending, looking], return_when=asyncio.FIRST_COMPLETED)
-            if not sending.done() and (found := looking.result()):
-                return found
-            outcome = await sending
-            return (await looking or outcome) if isinstance(outcome, Unknown) else outcome
-        finally:
-            for task in filter(None, (sending, looking)):
-                task.cancel()
-
-    return layer if lookup.possible else send
-
-
-def _same(one: ExecutionReceipt, other: ExecutionReceipt) -> bool:
-    """Whether two receipts could be of one execution. The record keeps only the latest."""
-    first, second = _moment(one.executed_at), _moment(other.executed_at)
-    close = first is None or second is None or abs(first - second) <= _SAME_MOMENT
-    return close and one.execution_status == other.execution_status
-
-
-def _moment(stamp: object) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(str(stamp))
-    except ValueError:
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+def _as_error(outcome: Outcome, subject: str) -> AlgentaError:
+    if isinstance(outcome, Failed) and outcome.recoverable_by == "developer":
+        return ConfigurationError(outcome.text)
+    return Fault(f"Nothing was sent. {subject} {outcome.text[:1000]}", may_have_acted=False)

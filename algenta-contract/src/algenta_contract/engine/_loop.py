@@ -14,6 +14,8 @@ from contextlib import AbstractContextManager, suppress
 from contextvars import Context, ContextVar
 from typing import Any, Generic, TypeVar
 
+from ..types._errors import ConfigurationError
+
 T = TypeVar("T")
 
 _INTERRUPT_POLL_SECONDS = 0.1
@@ -22,6 +24,11 @@ _owner: ContextVar[int | None] = ContextVar("algenta_owner_thread", default=None
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _locks: dict[int, AbstractContextManager[Any]] = {}
 _tasks: set[asyncio.Task[Any]] = set()
+
+
+def is_on_shared_loop() -> bool:
+    """Whether the present coroutine runs on the shared loop, as that of a blocking caller does."""
+    return asyncio.get_running_loop() is _loops.get(os.getpid())
 
 
 def _loop() -> asyncio.AbstractEventLoop:
@@ -136,6 +143,12 @@ async def run_async(work: Coroutine[Any, Any, T]) -> T:
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Block until work on the shared loop is done, or Ctrl-C is pressed."""
+    with suppress(RuntimeError):
+        if is_on_shared_loop():  # A log handler or an `auth=` flow runs here, and would wait for itself.
+            work.close()
+            raise ConfigurationError(
+                "A blocking call cannot be made on Algenta's I/O thread. Use another thread."
+            )
     done = _Signal()
     job = _Job(work, done.set)
     try:

@@ -8,7 +8,7 @@ from mcp.types import Tool
 
 from ..config._endpoint import Endpoint
 from ..types import _json
-from ..types._errors import CallDeferred, CallRefused, Fault
+from ..types._errors import CallDeferred, CallRefused, ConfigurationError, Fault
 from . import call_timeout, connection_to, of_mcp_error, run_async
 from ._replies import text_envelope
 
@@ -20,7 +20,7 @@ class Sender:
 
     Attributes:
         address: Names the engine in messages.
-        scope: Stands for the engine and the key. Entries of one scope are evidence for each other.
+        scope: Stands for the engine and the key. The ledger knows a key's organisation by it.
         login: Stands for all that a request shows of its sender, which can decide what data it sees.
         secrets: What must be redacted from its replies.
     """
@@ -50,10 +50,12 @@ class Sender:
 
     async def list_tools(self, *, refresh: bool) -> Sequence[Tool]:
         """The engine's tools."""
-        raise NotImplementedError
+        raise ConfigurationError("With wrapped=, the engine can be reached only in an agent run.")
 
-    async def call_tool(self, tool: Tool, arguments: dict[str, Any], meta: dict[str, Any]) -> dict[str, Any]:
-        """Call a tool once, and give its MCP result. Raises one of the contract's errors if there is none."""
+    async def call_tool(
+        self, tool: Tool, arguments: dict[str, Any], meta: dict[str, Any], timeout: float | None
+    ) -> dict[str, Any]:
+        """Call a tool once, and give its MCP result. Raises one of our errors if there is none."""
         raise NotImplementedError
 
     result = staticmethod(text_envelope)
@@ -89,5 +91,9 @@ class HttpSender(Sender):
     async def list_tools(self, *, refresh: bool) -> Sequence[Tool]:
         return await connection_to(self.endpoint).list_tools(accept_stale=not refresh)
 
-    async def call_tool(self, tool: Tool, arguments: dict[str, Any], meta: dict[str, Any]) -> dict[str, Any]:
-        return await connection_to(self.endpoint).call_tool(tool, arguments, meta=meta or None)
+    async def call_tool(
+        self, tool: Tool, arguments: dict[str, Any], meta: dict[str, Any], timeout: float | None
+    ) -> dict[str, Any]:
+        return await connection_to(self.endpoint).call_tool(
+            tool, arguments, meta=meta or None, timeout=timeout
+        )

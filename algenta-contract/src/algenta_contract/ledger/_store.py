@@ -1,37 +1,211 @@
-"""What the ledger needs of a place to keep its entries."""
+"""The one store: transactions on a database, run in threads so that no event loop waits for it."""
 
-from collections.abc import Collection, Mapping
-from typing import Protocol
+import asyncio
+import atexit
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, TypeVar
 
-from ..types._entry import LedgerEntry
+import cachetools
 
-INDEXED = ("decision_id", "run_id", "request_id", "agent_run", "call_id", "user", "outcome")
-"""The fields by which entries are looked up, the most selective first."""
+from ..types._errors import LedgerError
+from ..types._secrets import Redactor
+from ._databases import LEDGER_VARIABLE, Database, SQLite, database_at
+from ._migration import migrate
+from ._tables import CALLS, FORMAT, INDEX, KEYS, ORDERS, VERSION, Transaction, create_tables
 
-THREADS = 4
-"""How many calls can be waiting for a database at once."""
+T = TypeVar("T")
+Work = Callable[[Transaction], T]
 
-Where = Mapping[str, str]
-"""Values that an entry must have: of `id`, `scope`, `owner`, `tool` or an indexed field, or a `claim`."""
+NO_LOCK = ""
+"""For a write that depends on nothing that it reads."""
+
+_READERS = 4
+_TABLES_LOCK = "algenta tables"
+_ADVICE = f"Check {LEDGER_VARIABLE}, or ledger_url=."
 
 
-def most_selective(where: Where) -> str | None:
-    """The field to look entries up by."""
-    return next((name for name in ("id", "claim", *INDEXED) if name in where), None)
+class Store:
+    """Makes its tables at the first write, and migrates older ones at the first use.
 
+    Attributes:
+        is_ready: Its tables are known to be there.
+        organizations: What the engine has said of each login in this process, and is stored here too.
+    """
 
-class Store(Protocol):
-    """Keeps entries, and grants each claim to one of them. It knows no rule."""
+    def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
+        self.database, self._clock, self.is_ready = database, clock, False
+        self.organizations: dict[str, str] = {}
+        self._idle: list[Any] = []
+        self._writers = ThreadPoolExecutor(database.writers, "algenta-ledger")
+        # A database in memory is its one connection.
+        self._readers = ThreadPoolExecutor(_READERS, "algenta-ledger") if database.path else self._writers
 
-    def put(self, entry: LedgerEntry, over: Collection[str]) -> bool:
-        """Store an entry and take its claims, as one step.
+    def now(self) -> datetime:
+        """The time by the ledger's clock."""
+        return datetime.fromtimestamp(self._clock(), UTC)
 
-        Nothing changes if another entry holds one of the claims, or if an entry with this id has an
-        outcome that is not in `over`.
+    async def read(self, work: Work[T], timeout: float) -> T | None:
+        """Run work that writes nothing. If there is no ledger yet, this gives `None`, and makes none."""
+
+        def run() -> T | None:
+            if not self._prepare(create=False):
+                return None
+            with self._transaction(None) as txn:
+                return work(txn)
+
+        return await _in_a_thread(self._readers, run, timeout)
+
+    async def write(
+        self, work: Work[T], lock: str, timeout: float, *, durable: bool = False, late: bool = False
+    ) -> T:
+        """Run work in one transaction that holds a lock.
+
+        A thread cannot be stopped. So work that outlasts the timeout is rolled back, because its caller has
+        been told that it failed. With `late` it is committed, for a result that is better late than lost.
         """
+        deadline = math.inf if late else time.monotonic() + timeout
 
-    def select(self, where: Where, limit: int | None = None) -> list[LedgerEntry]:
-        """The newest entries that match, oldest first."""
+        def run() -> T:
+            self._prepare(create=True)
+            with self._transaction(lock, durable=durable) as txn:
+                result = work(txn)
+                if time.monotonic() > deadline:
+                    raise _stalled(timeout)
+                return result
 
-    def probe(self) -> bool:
-        """Whether the ledger exists yet. This writes nothing, and raises `LedgerError` if it cannot work."""
+        return await _in_a_thread(self._writers, run, timeout)
+
+    async def probe(self, timeout: float) -> bool:
+        """Whether the ledger exists yet. It changes nothing, and raises if a write would fail."""
+
+        def run() -> bool:
+            if isinstance(self.database, SQLite) and not self.database.may_exist():
+                self.database.check_creatable()
+                return False
+            with self._transaction(NO_LOCK, commit=False) as txn:
+                if (version := self._format(txn)) != FORMAT:
+                    txn.execute(f"CREATE TABLE {VERSION}_probe (probe INTEGER)")
+                for table in (CALLS, ORDERS, INDEX, KEYS) if version == FORMAT else ():
+                    txn.execute(f"INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0")
+                    txn.execute(f"UPDATE {table} SET organization = organization WHERE 1 = 0")
+                    txn.execute(f"DELETE FROM {table} WHERE 1 = 0")
+                return version is not None
+
+        return await _in_a_thread(self._writers, run, timeout)
+
+    def close(self) -> None:
+        """Close the idle connections. For a database in memory, that is its end."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def _prepare(self, *, create: bool) -> bool:
+        """Of the threads and processes that start together, one makes the tables and the rest find them."""
+        if self.is_ready or not (create or self.database.may_exist()):
+            return self.is_ready
+        with self._transaction(None) as txn:
+            version = self._format(txn)
+        if version != FORMAT and (version or create):
+            with self._transaction(_TABLES_LOCK, durable=True, first=True) as txn:
+                if (version := self._format(txn)) != FORMAT:
+                    for statement in create_tables():
+                        txn.execute(statement)
+                if version == 1:
+                    migrate(txn)
+        self.is_ready |= bool(version or create)
+        return self.is_ready
+
+    def _format(self, txn: Transaction) -> int | None:
+        if not txn.value(self.database.find_table, VERSION):
+            return None
+        version: int | None = txn.value(f"SELECT max(version) FROM {VERSION}")
+        if version not in (None, 1, FORMAT):
+            raise LedgerError(
+                f"The ledger's tables have version {version}, but this release reads {FORMAT}. Upgrade it."
+            )
+        return version
+
+    @contextmanager
+    def _transaction(
+        self, lock: str | None, *, durable: bool = False, first: bool = False, commit: bool = True
+    ) -> Iterator[Transaction]:
+        database = self.database
+        try:
+            connection = self._begin(lock, durable=durable, first=first)
+            try:
+                yield Transaction(connection, database.placeholder, self.now())
+                connection.execute("COMMIT" if commit else "ROLLBACK")
+            except BaseException:
+                with suppress(database.error):
+                    connection.rollback()
+                raise
+            finally:
+                self._idle.append(connection)
+            return
+        except (database.error, OSError) as error:
+            cause = Redactor(database.secrets).message(str(error).strip().partition("\n")[0])
+        # Raised out here, so as not to chain the driver's exception, which can hold the URL.
+        raise LedgerError(f"The ledger's database failed: {cause.rstrip('.')}. {_ADVICE}")
+
+    def _begin(self, lock: str | None, *, durable: bool, first: bool) -> Any:
+        """A connection in a transaction. One that the server has dropped while it was idle is replaced."""
+        while True:
+            try:
+                connection, reused = self._idle.pop(), True
+            except IndexError:
+                connection, reused = self.database.connect(), False
+            try:
+                if first:
+                    self.database.prepare(connection)
+                self.database.begin(connection, lock, durable=durable)
+                return connection
+            except self.database.error:
+                dropped = reused and getattr(connection, "closed", False)
+                connection.close()
+                if not dropped:
+                    raise
+
+
+async def _in_a_thread(threads: ThreadPoolExecutor, work: Callable[[], T], timeout: float) -> T:
+    try:
+        future = threads.submit(work)
+    except RuntimeError:  # Python is exiting and starts no more work, but a delivery must still be recorded.
+        return work()
+    waited = asyncio.wrap_future(future)
+    waited.add_done_callback(lambda done: done.cancelled() or done.exception())  # Its caller may be gone.
+    await asyncio.wait([waited], timeout=timeout)
+    if not waited.done():
+        raise _stalled(timeout)
+    return waited.result()
+
+
+def _stalled(seconds: float) -> LedgerError:
+    return LedgerError(f"The ledger's database did not answer within {seconds:g} s. {_ADVICE}")
+
+
+def store_at(url: str) -> Store:
+    """This process's store for a resolved URL. A forked child must not use its parent's connections."""
+    return _open(os.getpid(), url)
+
+
+@cachetools.cached({}, lock=threading.Lock())
+def _open(pid: int, url: str) -> Store:
+    store = Store(database_at(url))
+    close = partial(_close_own, store, pid)
+    atexit.register(close)
+    if store.database.path:  # A SQLite connection that a child inherits makes its own ones take no locks.
+        os.register_at_fork(before=close)
+    return store
+
+
+def _close_own(store: Store, pid: int) -> None:
+    if os.getpid() == pid:
+        store.close()

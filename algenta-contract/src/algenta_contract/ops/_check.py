@@ -1,17 +1,18 @@
 """Whether a toolset's settings work. This writes nothing, and never calls or shows a webhook."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from mcp.types import Tool
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from .._pipeline import Path
+from .._gateway import Gateway
 from ..config._guardrails import DEFAULT_DESTINATION
-from ..ledger import LEDGER_VARIABLE, Ledger
-from ..rules import NO_WEBHOOK, Policy
+from ..engine._client import EngineClient
+from ..pipeline._offers import Offers
+from ..rules._webhook import NO_WEBHOOK
 from ..types._calls import Data
-from ..types._errors import AlgentaError, KeyRefused
+from ..types._errors import AlgentaError, ConfigurationError, KeyRefused
 from ..types._pending import printable
 from ..types._profiles import EXECUTE_DECISION, PROFILE_TOOLS
 
@@ -67,35 +68,50 @@ def report_of(**verdicts: _Verdict) -> CheckReport:
     )
 
 
-async def check(path: Path, ledger: Ledger) -> CheckReport:
+async def check(build: Callable[[], Gateway]) -> CheckReport:
+    """Whether the gateway that `build` gives works. A setting that it refuses is a finding too."""
+    try:
+        gateway = build()
+    except ConfigurationError as error:
+        return report_of(settings=("failed", str(error)))
+    return await gateway.perform(_check_each(gateway))
+
+
+async def _check_each(gateway: Gateway) -> CheckReport:
     """Check each setting, also after another has failed."""
+    client = gateway.pipeline.context.client
     address: _Verdict
     key, profile = _NO_LIST, _NO_LIST
     try:
-        listed = await path.sender.list_tools(refresh=True)
+        listed = await client.sender.list_tools(refresh=True)
     except KeyRefused as error:
-        address, key = ("ok", f"{path.sender.address} answers."), ("failed", str(error))
+        address, key = ("ok", f"{client.sender.address} answers."), ("failed", str(error))
     except AlgentaError as error:
         address = "failed", str(error)
     else:
-        address = "ok", f"{path.sender.address} lists {len(listed)} tools."
-        key, profile = await _key(path, listed), _profile(path.policy, listed)
+        address = "ok", f"{client.sender.address} lists {len(listed)} tools."
+        key, profile = await _key(client, listed), _profile(gateway.offers, listed)
     return report_of(
-        address=address, key=key, profile=profile, webhook=_webhook(path.policy), ledger=await _ledger(ledger)
+        address=address,
+        key=key,
+        profile=profile,
+        webhook=_webhook(gateway.offers),
+        ledger=await _ledger(gateway),
     )
 
 
-async def _key(path: Path, listed: Sequence[Tool]) -> _Verdict:
+async def _key(client: EngineClient, listed: Sequence[Tool]) -> _Verdict:
     names = {tool.name for tool in listed}
     if not (tool := next((name for name in _KEYED_READS if name in names), None)):
         return "skipped", f"The server lists neither {' nor '.join(_KEYED_READS)}, with which it is checked."
-    outcome = await path.read(tool, {"limit": 1})
+    outcome = await client.read(tool, {"limit": 1})
     return ("ok", "The engine allowed a read.") if isinstance(outcome, Data) else ("failed", outcome.text)
 
 
-def _profile(policy: Policy, listed: Sequence[Tool]) -> _Verdict:
+def _profile(offers: Offers, listed: Sequence[Tool]) -> _Verdict:
+    policy = offers.policy
     try:
-        offered = policy.offer(listed)
+        offered = offers.build(listed)
     except AlgentaError as error:
         return "failed", str(error)
     if missing := sorted(filter(policy.allows, PROFILE_TOOLS - {tool.name for tool in listed})):
@@ -103,26 +119,34 @@ def _profile(policy: Policy, listed: Sequence[Tool]) -> _Verdict:
             f"The server does not list {', '.join(missing)}, of the {policy.profile!r} profile. Check that "
             "no X-Algenta-Product header narrows its list, or name them in exclude_tools."
         )
-    tools = ", ".join(offered) if offered.keys() <= PROFILE_TOOLS else f"{len(offered)} tools"
+    tools = (
+        ", ".join(offered)
+        if offered.keys() <= PROFILE_TOOLS.union(offers.actions)
+        else f"{len(offered)} tools"
+    )
     return "ok", f"{policy.profile!r} offers {tools}."
 
 
-def _webhook(policy: Policy) -> _Verdict:
+def _webhook(offers: Offers) -> _Verdict:
+    policy = offers.policy
     if policy.webhooks:
         names = "" if [*policy.webhooks] == [DEFAULT_DESTINATION] else f" for {', '.join(policy.webhooks)}"
         return "ok", f"A valid URL is set{names}. It was not called."
-    if not policy.allows(EXECUTE_DECISION):
+    if not any(map(policy.allows, (EXECUTE_DECISION, *offers.actions))):
         return "skipped", f"None is set, and none is needed without {EXECUTE_DECISION}."
     if hosts := policy.guardrails.allowed_hosts:
         return "ok", f"The model may write a URL on {', '.join(hosts)}."
     return "failed", NO_WEBHOOK
 
 
-async def _ledger(ledger: Ledger) -> _Verdict:
-    if not ledger.in_database:
-        return "ok", f"It is in memory, and ends with the process. To keep it, set {LEDGER_VARIABLE}."
+async def _ledger(gateway: Gateway) -> _Verdict:
+    if not gateway.store.database.path:
+        return "ok", "It is in memory, and ends with the process."
     try:
-        exists = await ledger.probe()
+        exists = await gateway.store.probe(gateway.pipeline.context.timeout)
     except AlgentaError as error:
-        return "failed", f"{str(error).rstrip('.')}. Check {LEDGER_VARIABLE}, or ledger_url=."
-    return "ok", "Its database answers." if exists else "It has no tables yet. The first write makes them."
+        return "failed", str(error)
+    return (
+        "ok",
+        "Its database can be written." if exists else "It has no tables yet. The first write makes them.",
+    )

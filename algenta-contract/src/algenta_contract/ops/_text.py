@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..types._entry import LedgerEntry
-from ..types._pending import numbers_text, printable
+from ..types._pending import format_numbers, printable
 from ..types._profiles import LOG_DECISION, SIMULATE
 
 _HEADINGS = ("TIME (UTC)", "TOOL", "OUTCOME", "ID", "USER", "REQUEST", "DETAIL")
@@ -35,7 +35,7 @@ def story(entries: Sequence[LedgerEntry]) -> Iterator[str]:
             "Action": entry.action,
             "Rationale": entry.rationale,
             "Simulated": entry.inputs,
-            "Numbers": numbers_text(entry.numbers),
+            "Numbers": format_numbers(entry.numbers),
             "Simulations": entry.simulations and f"{entry.simulations} in the run",
             "Request": entry.request_id,
             "Trace": entry.trace_id,

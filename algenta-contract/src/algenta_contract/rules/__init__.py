@@ -1,8 +1,4 @@
-"""Every rule, each in a module of its own. `Policy` lists them in order. No I/O."""
+"""Every rule, each in a module of its own. No I/O.
 
-from ._evidence import has_gated_numbers
-from ._policy import Policy
-from ._rule import Facts
-from ._webhook import NO_WEBHOOK
-
-__all__ = ["NO_WEBHOOK", "Facts", "Policy", "has_gated_numbers"]
+`Policy` lists the rules that judge a call by itself. `decide` lists those that judge an order by its history.
+"""

@@ -7,7 +7,7 @@ from mcp.types import Tool
 
 from ..types._calls import Refused, Request
 from ..types._profiles import PROFILE_TOOLS, QUERY_DATA
-from ._rule import Facts, Rule, Verdict
+from ._rule import Rule, Verdict
 
 _QUERY_BATCH = "query_batch"
 _BY_DATASET_ID = frozenset({"get_data_schema", "get_data_summary", "get_dataset_status"})
@@ -31,11 +31,11 @@ class Datasets(Rule):
     def offer(self, tool: Tool) -> Tool | None:
         return tool if tool.name in self._offered else None
 
-    def check(self, request: Request, facts: Facts) -> Verdict:
+    def check(self, request: Request) -> Verdict:
         arguments = request.arguments
         if request.tool == QUERY_DATA:
             if len(self._ids) == 1 and not (arguments.get("dataset_id") or arguments.get("sources")):
-                request = request.sending(dataset_id=self._ids[0])
+                request = request.with_arguments(dataset_id=self._ids[0])
             inside = self._holds(request.arguments)
         elif request.tool == _QUERY_BATCH:
             inside = self._holds_batch(arguments.get("defaults") or {}, arguments.get("queries"))
@@ -44,8 +44,12 @@ class Datasets(Rule):
         if inside:
             return request
         if not self._ids:
-            return Refused.of(request, "You may query no data set.", None)
-        return Refused.of(request, f"Give dataset_id, and only one of: {', '.join(self._ids)}.")
+            return Refused.of(
+                request.tool,
+                "You may query no data set. The application lists none in Guardrails(datasets=...).",
+                None,
+            )
+        return Refused.of(request.tool, f"Give dataset_id, and only one of: {', '.join(self._ids)}.")
 
     def _holds_batch(self, defaults: Any, queries: Any) -> bool:
         if not (isinstance(defaults, dict) and isinstance(queries, list)):

@@ -6,7 +6,7 @@ from mcp.types import Tool
 
 from ..types._outcomes import without_flags
 from ..types._profiles import NEVER_MODEL_FACING_FIELDS
-from ._rule import Rule, reshaped
+from ._rule import Rule, reshape
 
 _FLAGS = {flag.replace("_", ""): flag for flag in NEVER_MODEL_FACING_FIELDS}
 _PUNCTUATION = re.compile(r"[\W_]")
@@ -24,4 +24,4 @@ class NoFlags(Rule):
         if NEVER_MODEL_FACING_FIELDS.isdisjoint(tool.input_schema.get("properties", ())):
             return tool
         described = tool.model_copy(update={"description": without_flags(tool.description or "")})
-        return reshaped(described, without=NEVER_MODEL_FACING_FIELDS)
+        return reshape(described, without=NEVER_MODEL_FACING_FIELDS)

@@ -5,25 +5,55 @@ from collections.abc import Collection
 from mcp.types import Tool
 
 from ..config._guardrails import Guardrails
-from ..types._profiles import GATE_BYPASS_TOOLS, PROFILE_TOOLS, TOOL_PROFILES, ToolProfile
+from ..types._errors import ConfigurationError
+from ..types._profiles import (
+    EXECUTE_DECISION,
+    GATE_BYPASS_TOOLS,
+    LOG_DECISION,
+    PROFILE_TOOLS,
+    SIMULATE,
+    TOOL_PROFILES,
+    ToolProfile,
+)
 from ._rule import Rule
 
 EVERY_TOOL = "*"
 
+_ADVISING = frozenset({SIMULATE, "recommend", "plan_decision"})
 
-class Profile(Rule):
-    """Keeps to a profile, less the excluded tools, and to `only` if that is given."""
 
-    def __init__(self, profile: ToolProfile, guardrails: Guardrails, only: Collection[str] | None) -> None:
-        self._lists = [names for names in (TOOL_PROFILES[profile], only) if names is not None]
-        self._excluded = frozenset(guardrails.exclude_tools)
+class Profile:
+    """Keeps to a profile, less the excluded tools, and to `only` if that is given.
+
+    Declared actions take the place of the tools with which a model would simulate, log and execute by itself.
+    """
+
+    def __init__(
+        self,
+        profile: ToolProfile,
+        guardrails: Guardrails,
+        only: Collection[str] | None,
+        actions: Collection[str],
+    ) -> None:
+        own = TOOL_PROFILES[profile]
+        if actions and own and EXECUTE_DECISION not in own:
+            raise ConfigurationError(
+                f'Actions place orders, so they need profile="execute", not {profile!r}.'
+            )
+        self._lists = [names for names in (own and own.union(actions), only) if names is not None]
+        self._excluded = set(guardrails.exclude_tools)
+        if EXECUTE_DECISION in self._excluded:
+            self._excluded.update(actions)
+        if actions:
+            self._excluded |= {
+                LOG_DECISION,
+                EXECUTE_DECISION,
+                *_ADVISING.difference(guardrails.include_tools),
+            }
 
     def allows(self, name: str) -> bool:
-        """Whether a tool of this name would be offered."""
+        """Whether a tool of this name would be offered, should the engine have it."""
         return name not in self._excluded and all(name in names for names in self._lists)
-
-    def offer(self, tool: Tool) -> Tool | None:
-        return tool if self.allows(tool.name) else None
 
 
 class NoBypass(Rule):

@@ -1,44 +1,13 @@
-"""What a rule is, and what it may know."""
+"""What a rule is that judges a call by itself."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import msgspec
 from mcp.types import Tool
 
-from ..types._calls import Pending, Refused, Request
-from ..types._entry import LedgerEntry
-from ..types._profiles import EXECUTE_DECISION
+from ..types._calls import Refused, Request
 
-Verdict = Request | Refused | Pending
-
-
-class Facts(msgspec.Struct, frozen=True):
-    """What the ledger and the engine know that bears on one write. A read has none.
-
-    Attributes:
-        scope: Stands for the engine and the key.
-        entries: Those of the same simulation, decision, run or request, oldest first.
-        basis: For `log_decision`, its simulation. For `execute_decision`, the logging of its decision.
-        problem: Why the engine's record could not be read, if it was needed as the basis.
-        agent_run: The run that the call counts against. An approved call counts against the one that asked.
-    """
-
-    scope: str = ""
-    entries: Sequence[LedgerEntry] = ()
-    basis: LedgerEntry | None = None
-    problem: str = ""
-    agent_run: str = ""
-
-    @property
-    def executions(self) -> list[LedgerEntry]:
-        """The entries of executions that reached a webhook, or may have."""
-        ends = ("delivered", "failed", "unknown")
-        return [entry for entry in self.entries if entry.tool == EXECUTE_DECISION and entry.outcome in ends]
-
-    def unread(self, request: Request) -> Refused:
-        """The refusal of an execution that has no basis."""
-        return Refused.of(request, f"The decision could not be read. {self.problem}", None)
+Verdict = Request | Refused
 
 
 class Rule:
@@ -46,22 +15,20 @@ class Rule:
 
     Attributes:
         hidden: For each tool, the arguments that the model is not shown, and that are dropped from its calls.
-        needs_decision: `check` reads `facts.basis` for an execution, so it is worth asking the engine for.
     """
 
     hidden: Mapping[str, Iterable[str]] = {}
-    needs_decision = False
 
     def offer(self, tool: Tool) -> Tool | None:
         """The tool as the model may have it, or `None` to withhold it."""
         return tool
 
-    def check(self, request: Request, facts: Facts) -> Verdict:
+    def check(self, request: Request) -> Verdict:
         """The request as it may be sent, or why it may not."""
         return request
 
 
-def reshaped(tool: Tool, *, without: Iterable[str] = (), required: Iterable[str] = (), **added: Any) -> Tool:
+def reshape(tool: Tool, *, without: Iterable[str] = (), required: Iterable[str] = (), **added: Any) -> Tool:
     """A copy of a tool with arguments removed, made required or added."""
     gone, schema = set(without), tool.input_schema
     properties = {name: rule for name, rule in schema.get("properties", {}).items() if name not in gone}

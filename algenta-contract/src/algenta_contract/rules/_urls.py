@@ -6,10 +6,10 @@ from typing import Any
 
 from mcp.types import Tool
 
-from ..config._guardrails import HOST
+from ..config._checks import HOST
 from ..types._calls import Refused, Request
 from ..types._profiles import EXECUTE_DECISION
-from ._rule import Facts, Rule, Verdict
+from ._rule import Rule, Verdict
 
 # Only the form that all parsers agree on: ASCII, with no login, backslash, space or fragment.
 _PLAIN_URL = re.compile(
@@ -47,11 +47,11 @@ class NoUrls(Rule):
             return tool
         return tool.model_copy(update={"input_schema": _without_urls(tool.input_schema)})
 
-    def check(self, request: Request, facts: Facts) -> Verdict:
+    def check(self, request: Request) -> Verdict:
         if request.tool != EXECUTE_DECISION:
             for name, url in _urls_in(request.arguments):
                 if not allowed_host(url, self._hosts):
-                    return Refused.of(request, url_advice(name, self._hosts))
+                    return Refused.of(request.tool, url_advice(name, self._hosts))
         return request
 
 

@@ -65,8 +65,9 @@ def traced(send: Send, address: str) -> Send:
                 wire_attributes.reset(token)
             error_type = _error_type(outcome, wire.get("error.type"))
             ending = {
-                "algenta.outcome": outcome.word,
+                "algenta.outcome": outcome.status,
                 "algenta.gate": outcome.execution.gate if isinstance(outcome, Blocked) else None,
+                "algenta.order_id": outcome.order and outcome.order.id,
                 "algenta.decision_id": outcome.entry and outcome.entry.decision_id,
                 "algenta.run_id": outcome.entry and outcome.entry.run_id,
                 "error.type": error_type,
@@ -86,7 +87,7 @@ def _error_type(outcome: Outcome, wire_error: str | None) -> str | None:
         return None
     if wire_error or isinstance(outcome, Refused):
         return wire_error or "refused"
-    return "configuration_error" if outcome.fixer == "developer" else "tool_error"
+    return "configuration_error" if outcome.recoverable_by == "developer" else "tool_error"
 
 
 def trace_meta() -> dict[str, str]:

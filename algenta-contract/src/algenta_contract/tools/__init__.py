@@ -3,13 +3,10 @@
 from ._arguments import is_complaint, read_arguments
 from ._datasets import Dataset, with_datasets
 from ._definitions import define
-from ._rendering import DEFAULT_MAX_RESULT_CHARS, render
-from ._values import check_number
+from ._rendering import render
 
 __all__ = [
-    "DEFAULT_MAX_RESULT_CHARS",
     "Dataset",
-    "check_number",
     "define",
     "is_complaint",
     "read_arguments",

@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 
 from ..types import _json
+from ..types._values import check_number, is_blank, parse_json_text, put
 from ._shapes import SCALAR, TEXT, Json, list_of, one_of, record, text
-from ._values import check_number, is_blank, parse_json_text, put
 
 _ROLES = ("metric", "derived_measure", "base_measure", "unit_measure", "ratio", "component", "identifier")
 _METRIC_PARTS = {"hint": "metric", "column": "metric", "role": "metric_role"}

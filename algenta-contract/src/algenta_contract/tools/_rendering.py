@@ -14,8 +14,6 @@ from msgspec import Raw
 from ..types import _json
 from ..types._profiles import LOG_DECISION, PROFILE_TOOLS, QUERY_DATA
 
-DEFAULT_MAX_RESULT_CHARS = 25_000
-
 _LONG_TABLE = 20  # rows
 _SMALL = 300  # characters of a field that is kept whole before any larger one is
 _NOTE_CHARS = 330  # kept free for `partial`

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import core_schema as core
 
 from ..types._profiles import NEVER_MODEL_FACING_FIELDS, NUMBERS
-from ._values import check_number, is_blank, parse_json_text, put
+from ..types._values import check_number, is_blank, parse_json_text, put
 
 Json = dict[str, Any]
 Step = Callable[[Any], Any]

@@ -5,9 +5,9 @@ from collections import Counter
 from functools import partial
 from typing import Any
 
+from ..types._values import parse_json_text, put
 from ._formulas import check_formula
 from ._shapes import NUMBER, OPEN_OBJECT, TEXT, Json, Shape, list_of, one_of, or_null, record, text
-from ._values import parse_json_text, put
 
 _OBJECTIVES = ("maximize_net_value", "maximize_revenue", "minimize_cost", "minimize_risk", "maximize_score")
 _DEFAULT_RUNS, _MOST_AUTO_RUNS, _MOST_EXPERT_RUNS = 10_000, 100_000, 1_000_000

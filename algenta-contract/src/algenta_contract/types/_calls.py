@@ -1,162 +1,120 @@
 """A call, and each way in which it can end."""
 
 import uuid
-from collections.abc import Awaitable, Callable
-from typing import Any, Literal, Self
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
-import msgspec
-from msgspec.structs import replace
+from pydantic import Field
 
-from ..config._caller import NOBODY, Caller, name_of
 from . import _json
 from ._entry import LedgerEntry
-from ._outcomes import ExecutionBlocked, ExecutionReceipt, ExecutionUnknown
+from ._order import Order
+from ._outcomes import ExecutionBlocked, ExecutionOutcome, ExecutionReceipt, ExecutionUnknown
 from ._pending import PendingExecution
 from ._profiles import EXECUTE_DECISION, SIMULATE
-from ._transcript import write_outcome
 
-Fixer = Literal["model", "developer"] | None
+RecoverableBy = Literal["model", "developer"] | None
 """Who can make a call work, if anyone: the model with other arguments, or the developer."""
 
+RECORD_LINE = "\nRecord: "
+"""Starts the last line of a declared action's result, from which a stored history gives the typed outcome."""
 
-class Run(msgspec.Struct):
-    """What one run of an agent has written. It is plain data, so a durable workflow can hold it.
+
+@dataclass
+class Run:
+    """One agent run. It is small, plain data, so a durable workflow can pass it with each call.
 
     Attributes:
         user: The framework's own id for the user, for when the `Caller` has none.
-        conversation_id: The framework's own, for when the `Caller` has no `request_id`.
-        unanswered: The run was not told how one of its executions ended.
+        conversation_id: The framework's own id for the conversation.
+        earlier_orders: The orders that the conversation mentions, where the framework gives it no id.
+            They can only hold an order back, so a forged one gains nothing.
+        unanswered: The run was not told how one of its orders ended.
     """
 
-    id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
     user: str | None = None
     conversation_id: str | None = None
-    entries: list[LedgerEntry] = []
+    earlier_orders: tuple[str, ...] = ()
     unanswered: bool = False
 
-    def saw(self, outcome: "Outcome") -> None:
+    def record(self, outcome: "Outcome") -> None:
         """Remember how a call ended."""
-        if outcome.entry is not None:
-            self.entries.append(outcome.entry)
         self.unanswered |= isinstance(outcome, Unknown) and outcome.execution is not None
 
-    @property
-    def simulations(self) -> int:
-        """How many simulations it has made."""
-        return len({entry.id for entry in self.entries if entry.tool == SIMULATE and entry.outcome == "ok"})
 
-
-class Request(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Request:
     """One call of one tool.
 
     Attributes:
         call_id: The model's id for the call.
         step: Names the step of the agent that calls. With it, a repeat of the call gets the recorded outcome.
         approved: The application says that a person approved this call.
-        approval: What that person was shown, if the application has kept it.
-        resumed: An earlier try at this call may have been sent, by a worker that is gone.
+        needs_approval: The application will ask a person, whatever `require_approval` says.
+        resumed: An earlier attempt at this call may have been sent, by a worker that is gone.
+        evidence: The entry of the simulation or decision that the call names, from a durable workflow
+            whose workers may not share a ledger.
+        previous_order: That workflow's latest order. A ledger that lacks it cannot judge the next.
         meta: For the MCP request's `_meta`.
-        dropped: Set on the path: the arguments that the caller may not give.
-        claims: Set by rules: names that the ledger must grant before the call is sent.
+        dropped: Set by the pipeline: the arguments that the caller may not give.
         destination: Set by a rule: the webhook's name.
     """
 
     tool: str
     arguments: dict[str, Any]
     call_id: str | None = None
-    caller: Caller = NOBODY
-    run: Run = msgspec.field(default_factory=Run)
+    run: Run = field(default_factory=Run)
     step: str | None = None
     approved: bool = False
     approved_by: str | None = None
-    approval: PendingExecution | None = None
+    needs_approval: bool = False
     resumed: bool = False
-    meta: dict[str, Any] = {}
+    evidence: LedgerEntry | None = None
+    previous_order: str | None = None
+    meta: dict[str, Any] = field(default_factory=dict)
     dropped: tuple[str, ...] = ()
-    claims: tuple[str, ...] = ()
     destination: str | None = None
 
-    @property
-    def user(self) -> str | None:
-        """Who is asking. An approval may come with the approver's `Caller`."""
-        return (self.approval and self.approval.user) or self.caller.user or self.run.user
-
-    @property
-    def request_id(self) -> str | None:
-        """The request or conversation that the call belongs to."""
-        own = self.caller.request_id
-        return own or (self.approval and self.approval.request_id) or self.run.conversation_id
-
-    @classmethod
-    def approving(cls, pending: PendingExecution, by: str | None, caller: Caller) -> Self:
-        """The call that a pending execution stands for."""
-        arguments = {
-            "decision_id": pending.decision_id,
-            "metadata": {k: v for k, v in pending.metadata.items() if k not in caller.metadata} or None,
-            **(
-                {"webhook_url": url} if (url := pending.webhook_url) else {"destination": pending.destination}
-            ),
-        }
-        return cls(
-            EXECUTE_DECISION,
-            arguments,
-            None,
-            caller,
-            approved=True,
-            approved_by=name_of(by, "by"),
-            approval=pending,
-        )
-
-    def changed(self, **changes: Any) -> Self:
-        """A copy with other fields."""
-        return replace(self, **changes)
-
-    def sending(self, /, **arguments: Any) -> Self:
+    def with_arguments(self, /, **arguments: Any) -> Self:
         """A copy with these arguments set, or removed where they are `None`."""
         merged = {**self.arguments, **arguments}
         return replace(self, arguments={name: value for name, value in merged.items() if value is not None})
 
-    def to_plain(self) -> dict[str, Any]:
-        """All but the arguments and the caller, which may hold a key, as JSON values."""
-        fields = msgspec.structs.asdict(self)
-        return dict(_json.to_plain({k: v for k, v in fields.items() if k not in ("arguments", "caller")}))
 
-    @classmethod
-    def from_plain(cls, data: dict[str, Any], arguments: dict[str, Any]) -> "Request":
-        """The reverse of `to_plain`."""
-        request: Request = _json.from_plain({**data, "arguments": {}}, cls)
-        return replace(request, arguments=arguments)
-
-
-class _Outcome(msgspec.Struct, frozen=True, tag=True, kw_only=True, omit_defaults=True):
-    """Each kind has `text`, which is what the model is told, and `word`, which is the audit log's.
+@dataclass(frozen=True, kw_only=True)
+class _Outcome:
+    """Each kind has `text`, which is what the model is told, and `status`, which is the audit log's word.
 
     Attributes:
         entry: The ledger's entry, if the call has one.
+        order: The order that the call placed or repeated.
+        summary: For a declared action, the plain lines that say what was or was not ordered.
         envelope: The engine's MCP result, where it is passed on as it came.
+        cause: What the application's own function raised. Its text is not for the model.
     """
 
     entry: LedgerEntry | None = None
-    envelope: dict[str, Any] | None = None
+    order: Annotated[Order | None, Field(exclude=True)] = None
+    summary: str | None = None
+    envelope: Annotated[dict[str, Any] | None, Field(exclude=True)] = None
+    cause: Annotated[Any, Field(exclude=True)] = None
 
-    def to_plain(self) -> dict[str, Any]:
-        """All but the envelope, as JSON values."""
-        return dict(_json.to_plain(replace(self, envelope=None)))
-
-    @staticmethod
-    def from_plain(data: dict[str, Any]) -> "Outcome":
-        """The reverse of `to_plain`."""
-        outcome: Outcome = _json.from_plain(data, Outcome)
-        return outcome
+    def _describe(self, execution: ExecutionOutcome) -> str:
+        record = write_outcome(execution)
+        return f"{self.summary}{RECORD_LINE}{record}" if self.summary else record
 
 
-class Data(_Outcome, frozen=True):
+@dataclass(frozen=True)
+class Data(_Outcome):
     """The engine answered with a result."""
 
     text: str
-    word = "ok"
+    status: Literal["ok"] = "ok"
 
-    @property
+    @cached_property
     def value(self) -> Any:
         """The result, parsed if it is JSON of a depth that can be."""
         try:
@@ -165,46 +123,50 @@ class Data(_Outcome, frozen=True):
             return self.text
 
 
-class Executed(_Outcome, frozen=True):
-    """The engine called the webhook."""
+@dataclass(frozen=True)
+class Executed(_Outcome):
+    """The engine called the webhook. `value` is the receipt as it came."""
 
     value: dict[str, Any]
+    status: Literal["delivered", "failed"]
+
+    @classmethod
+    def of(cls, payload: dict[str, Any]) -> Self:
+        """The outcome that a receipt stands for."""
+        return cls(payload, "delivered" if payload.get("execution_status") == "delivered" else "failed")
 
     @property
     def execution(self) -> ExecutionReceipt:
-        """The receipt."""
+        """The typed receipt."""
         return ExecutionReceipt.from_payload(self.value)
 
     @property
     def text(self) -> str:
-        """The receipt as JSON."""
-        return write_outcome(self.execution)
-
-    @property
-    def word(self) -> str:
-        """`delivered` or `failed`."""
-        return "delivered" if self.execution.is_delivered() else "failed"
+        """The receipt, in a form that can be read back from a history."""
+        return self._describe(self.execution)
 
 
-class Blocked(_Outcome, frozen=True):
-    """A gate denied the execution."""
+@dataclass(frozen=True)
+class Blocked(_Outcome):
+    """A gate denied the order."""
 
     execution: ExecutionBlocked
-    word = "blocked"
+    status: Literal["blocked"] = "blocked"
 
     @property
     def text(self) -> str:
         """The denial, without how to lift the gate."""
-        return write_outcome(self.execution)
+        return self._describe(self.execution)
 
 
-class Unknown(_Outcome, frozen=True):
+@dataclass(frozen=True)
+class Unknown(_Outcome):
     """A write was sent, and nothing says whether it took effect."""
 
     message: str
     execution: ExecutionUnknown | None = None
-    word = "unknown"
-    fixer = None
+    status: Literal["unknown"] = "unknown"
+    recoverable_by: None = None
 
     @classmethod
     def of(cls, tool: str, decision_id: object, cause: str) -> Self:
@@ -217,42 +179,61 @@ class Unknown(_Outcome, frozen=True):
         message = f"{tool}: outcome unknown. {cause} {advice}"
         if tool != EXECUTE_DECISION:
             return cls(message)
-        return cls(message, ExecutionUnknown(decision_id=str(decision_id).strip(), message=message))
+        return cls(message, ExecutionUnknown(decision_id=str(decision_id or "").strip(), message=message))
 
     @property
     def text(self) -> str:
-        """For an execution, JSON that can be read back from a history."""
-        return write_outcome(self.execution) if self.execution else self.message
+        """For an order, a form that can be read back from a history."""
+        return self._describe(self.execution) if self.execution else self.message
 
 
-class Pending(_Outcome, frozen=True):
+@dataclass(frozen=True)
+class Pending(_Outcome):
     """The call waits for an approval: ours, with the `execution` to show, or a wrapped toolset's."""
 
     execution: PendingExecution | None = None
-    word = "pending"
-    text = "This was not executed yet. It waits for a person's approval. Do not call it again."
+    status: Literal["pending"] = "pending"
+
+    @property
+    def text(self) -> str:
+        """It names the order, so that a conversation that goes on can learn what became of it."""
+        order = f"Order {self.execution.id} is pending. " if self.execution else ""
+        return f"This was not executed yet. {order}It waits for a person's approval. Do not call it again."
 
 
-class Refused(_Outcome, frozen=True):
-    """A rule stopped the call, and nothing was sent."""
+@dataclass(frozen=True)
+class Refused(_Outcome):
+    """A rule, a person or the clock stopped the call, and nothing was sent."""
 
     text: str
-    fixer: Fixer = "model"
-    word = "refused"
+    recoverable_by: RecoverableBy = "model"
+    status: Literal["refused", "rejected", "expired", "cancelled"] = "refused"
 
     @classmethod
-    def of(cls, request: Request, reason: str, fixer: Fixer = "model") -> Self:
+    def of(cls, tool: str, reason: str, recoverable_by: RecoverableBy = "model") -> Self:
         """A refusal that says why."""
-        return cls(f"{request.tool} was not sent. {reason}", fixer)
+        return cls(f"{tool} was not sent. {reason}", recoverable_by)
 
 
-class Failed(_Outcome, frozen=True):
-    """The call had no effect, for any other reason."""
+@dataclass(frozen=True)
+class Failed(_Outcome):
+    """The call had no effect, for any other reason. `http_status` is that of the engine's error, if any."""
 
     text: str
-    fixer: Fixer = None
-    word = "error"
+    recoverable_by: RecoverableBy = None
+    http_status: int | None = None
+    status: Literal["error"] = "error"
 
 
 Outcome = Data | Executed | Blocked | Unknown | Pending | Refused | Failed
-Send = Callable[[Request], Awaitable[Outcome]]
+Send = Callable[[Request], Coroutine[Any, Any, Outcome]]
+
+
+def write_outcome(outcome: ExecutionOutcome) -> str:
+    """An outcome as JSON for the model. Users store these texts, so each form must stay readable."""
+    if isinstance(outcome, ExecutionBlocked):
+        fields = outcome.model_dump(exclude={"override_hint"}, exclude_none=True)
+        return _json.dump({"blocked": True, **fields, "advice": "Do not try again. Tell the user."})
+    if isinstance(outcome, ExecutionUnknown):
+        return _json.dump({"outcome_unknown": True, **outcome.model_dump(exclude_none=True)})
+    return outcome.model_dump_json(exclude_defaults=True)

@@ -1,91 +1,143 @@
-"""One write, as the ledger keeps it. Databases hold these fields by name, so none may be renamed."""
+"""One call, as the ledger keeps it. Databases hold these fields by name, so none may be renamed."""
 
+import math
 from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_jsonable_python
 
-from . import _json
 from ._outcomes import ExecutionReceipt
 from ._pending import PendingExecution
 
-_BOOKKEEPING = ("sent_at", "scope", "owner", "claims", "deadline", "answer", "fingerprint", "earlier")
+
+def internal(default: Any = None) -> Any:
+    """A field that is stored, but is the ledger's own business. It stays out of the repr."""
+    return Field(default=default, repr=False)
 
 
-class LedgerEntry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A write and what became of it. It holds no key and no webhook URL.
+class Evidence(BaseModel):
+    """A decision and the simulation behind it, as the engine gave them."""
 
-    Attributes:
-        id: The entry's own id.
-        tool: The tool that was called.
-        outcome: The audit log's word. It is `unknown` from just before the send until an answer comes.
-        decision_id: The decision that was logged or executed.
-        run_id: The simulation that was made, or that backs the decision.
-        user: Who asked.
-        request_id: In which request or conversation.
-        agent_run: The agent's run that made the call.
-        call_id: The model's id for the call, where the framework gives it.
-        trace_id: The OpenTelemetry trace, in hex.
-        approved_by: Who approved the execution.
-        rejected_by: Who rejected it.
-        action: The decision's action.
-        rationale: The reason that was logged with it.
-        inputs: The simulation's arguments.
-        numbers: The simulation's or the decision's numbers, under `log_decision`'s names.
-        simulations: How many simulations the run had made.
-        destination: The webhook's name, or its host if the call gave a URL.
-        metadata: What was added to the webhook's payload.
-        gate: The gate that denied it.
-        receipt: The receipt of an execution.
-        pending: What the approver was shown.
-        message: Why it was denied, rejected, failed or is unknown.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    decision_id: str | None = None
+    """The engine's id for the decision."""
+    run_id: str | None = None
+    """The engine's id for the simulation."""
+    action: str | None = None
+    """The decision's action."""
+    rationale: str | None = None
+    """The reason that was logged with it."""
+    inputs: dict[str, Any] | None = None
+    """What was simulated, if the ledger saw it."""
+    numbers: dict[str, float] = {}
+    """`expected_value`, `confidence`, `risk_p5`, `risk_p95` and `risk_pol`, as far as they are known."""
+    recommendation: str | None = None
+    """The engine's verdict on the simulation: `proceed`, `pause` or `reject`."""
+    simulations: int = 0
+    """How many simulations led to the decision."""
+
+    simulated_at: float | None = internal()
+    # The entry that logged the decision. It tells two decisions apart if the engine gave them one id.
+    log_id: str | None = internal()
+    # A digest of all that the application itself logged. A model's rationale makes no other order.
+    details: str | None = internal()
+
+    @property
+    def has_gated_numbers(self) -> bool:
+        """Whether both of the gates that check a number would have one."""
+        return self.numbers.keys() >= {"confidence", "risk_p5"}
+
+    def simulated(self, default: datetime) -> datetime:
+        """When the simulation was made, or else when the decision was logged, if either is known."""
+        return datetime.fromtimestamp(self.simulated_at, UTC) if self.simulated_at else default
+
+    def could_be(self, row: "Evidence") -> bool:
+        """Whether the engine's words and numbers for a decision are these, as far as it gives them."""
+        return (row.action or "").strip() == (self.action or "").strip() and all(
+            math.isclose(row.numbers[name], self.numbers[name], rel_tol=0.001, abs_tol=0.01)
+            for name in row.numbers.keys() & self.numbers.keys()
+        )
+
+    def as_basis(self) -> dict[str, Any]:
+        """What a decision takes over from its simulation, apart from the numbers."""
+        return {name: getattr(self, name) for name in ("inputs", "recommendation", "simulated_at")}
+
+    def as_evidence(self) -> "Evidence":
+        """These fields alone."""
+        return Evidence(**{name: getattr(self, name) for name in Evidence.model_fields})
+
+
+class LedgerEntry(Evidence):
+    """A call that wrote to the engine, and what became of it. It holds no key and no webhook URL.
+
+    An execution's entry is a view of its `Order`, and has the same id.
     """
 
     id: str
-    sent_at: float  # Unix time. Temporal's sandbox lets a workflow read no datetime field.
+    """The entry's own id."""
     tool: str
+    """The engine's tool that was called."""
     outcome: str
-    decision_id: str | None = None
-    run_id: str | None = None
+    """How it ended. It is `unknown` from just before the send until an answer comes."""
+    tenant: str | None = None
+    """The name in the `Caller`."""
     user: str | None = None
+    """Who asked."""
     request_id: str | None = None
+    """In which request or conversation."""
     agent_run: str | None = None
+    """The agent run that made the call."""
     call_id: str | None = None
+    """The model's id for the call, where the framework gives it."""
     trace_id: str | None = None
+    """The OpenTelemetry trace, in hex."""
     approved_by: str | None = None
+    """Who approved the order."""
     rejected_by: str | None = None
-    action: str | None = None
-    rationale: str | None = None
-    inputs: dict[str, Any] | None = None
-    numbers: dict[str, float] = {}
-    simulations: int = 0
+    """Who rejected it."""
+    arguments: dict[str, Any] = {}
+    """The order's arguments."""
+    amount: float | None = None
+    """The order's amount."""
     destination: str | None = None
+    """The webhook's name, or its host if the call gave a URL."""
     metadata: dict[str, Any] = {}
+    """What was added to the webhook's payload."""
     gate: str | None = None
+    """The gate that denied it."""
     receipt: ExecutionReceipt | None = None
+    """The receipt of an execution."""
     pending: PendingExecution | None = None
+    """What the approver was shown."""
     message: str | None = None
+    """Why it was denied, rejected, failed or is unknown."""
 
-    # A digest of the engine and key that the write used, and of those of the toolset that made it.
-    scope: str = ""
-    owner: str = ""
-    # Names that no other entry can hold at the same time.
-    claims: tuple[str, ...] = ()
-    # While the write is under way: when its sender will have given up, in Unix time.
-    deadline: float | None = None
-    # The outcome as plain data, for a repeat of the call.
-    answer: dict[str, Any] | None = None
-    # A digest of the arguments that were sent.
-    fingerprint: str = ""
-    # An execution that the engine's record showed before this one was sent.
-    earlier: ExecutionReceipt | None = None
+    sent_at: float = internal(0.0)
+    organization: str = internal("")
+    # A digest of the address and key of the toolset that made the call, whichever Caller it acted for.
+    owner: str = internal("")
+    # Names one call of a framework, and `result` is the text that a repeat of that call gets.
+    call_key: str | None = internal()
+    result: str | None = internal()
+    # While the call is under way: when its sender will have given up, in Unix time.
+    lease_expires_at: float | None = internal()
+    # A digest of the entry of the simulation that this decision has used up.
+    simulation_key: str | None = internal()
 
     @property
     def time(self) -> datetime:
-        """When the write was sent, in UTC."""
+        """When the call was sent, in UTC."""
         return datetime.fromtimestamp(self.sent_at, UTC)
 
     def to_dict(self) -> dict[str, Any]:
         """The documented attributes, as JSON values."""
-        fields = {"time": self.time, **msgspec.structs.asdict(self)}
-        return dict(_json.to_plain({name: fields[name] for name in fields if name not in _BOOKKEEPING}))
+        return {"time": to_jsonable_python(self.time), **public_fields(self)}
+
+
+def public_fields(record: BaseModel) -> dict[str, Any]:
+    """A record's fields as JSON values, without the internal ones."""
+    shown = [name for name, field in type(record).model_fields.items() if field.repr]
+    values = {name: getattr(record, name) for name in shown}
+    return {name: v if isinstance(v, str) else to_jsonable_python(v) for name, v in values.items()}

@@ -2,7 +2,7 @@
 
 
 class AlgentaError(Exception):
-    """The root of the contract's errors."""
+    """The root of our errors. `toolset.orders` raises it when the engine fails."""
 
 
 class ConfigurationError(AlgentaError, ValueError):
@@ -11,6 +11,21 @@ class ConfigurationError(AlgentaError, ValueError):
 
 class LedgerError(AlgentaError):
     """The ledger's database could not be read or written."""
+
+
+class OrderRefused(AlgentaError):
+    """An order is not placed, for a reason that the model may read.
+
+    Raise it in an action. `toolset.orders` raises it too, when a rule refuses what you ask.
+
+    ```python
+    raise OrderRefused("That product is discontinued.")
+    ```
+    """
+
+
+class InvalidDelivery(AlgentaError):
+    """A request to a webhook does not carry a valid, current signature."""
 
 
 class CallRefused(AlgentaError):

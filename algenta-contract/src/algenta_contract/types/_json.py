@@ -2,11 +2,12 @@
 
 import hashlib
 import re
+from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel
-from pydantic_core import from_json
+from pydantic_core import from_json, to_jsonable_python
 
 MAX_DEPTH = 200  # pydantic-core's own limit
 
@@ -57,16 +58,6 @@ def prepend(text: str, key: str, value: Any) -> str | None:
     return dump({key: value, **fields})
 
 
-def to_plain(value: Any) -> Any:
-    """One of the contract's values as dicts, lists and scalars."""
-    return msgspec.to_builtins(value, enc_hook=lambda model: BaseModel.model_dump(model, mode="json"))
-
-
-def from_plain(data: Any, kind: Any) -> Any:
-    """The reverse of `to_plain`."""
-    return msgspec.convert(data, kind, dec_hook=lambda model, fields: model.model_validate(fields))
-
-
 def digest(*parts: Any) -> str:
     """A short name for some values, from which they cannot be read."""
     try:
@@ -74,6 +65,25 @@ def digest(*parts: Any) -> str:
     except UnicodeEncodeError:  # Half of a surrogate pair, in a user's name or an id.
         text = ascii(parts).encode()
     return hashlib.sha256(text).hexdigest()[:32]
+
+
+def canonical(value: Any) -> Any:
+    """One spelling for equal values, as JSON: 100 and 100.0, a set in any order, a moment in any zone."""
+    match value:
+        case bool() | None:
+            return value
+        case int() | float() | Decimal():
+            digits = f"{Decimal(str(value)):f}"
+            return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+        case dict():
+            return {str(key): canonical(item) for key, item in value.items()}
+        case list() | tuple():
+            return [canonical(item) for item in value]
+        case set() | frozenset():
+            return sorted(map(canonical, value), key=digest)
+        case datetime() if value.tzinfo:
+            value = value.astimezone(UTC)
+    return to_jsonable_python(value, fallback=str)
 
 
 def compact(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The three ways in which `execute_decision` ends."""
+"""The three ways in which an order ends."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 EXECUTION_GATES: Final[Mapping[str, str]] = MappingProxyType(
     {"idempotency": "force", "confidence": "override_safety", "risk_floor": "override_safety"}
 )
-"""Each known gate, and the flag with which an operator lifts it."""
+"""Each of the engine's known gates, and the flag with which an operator lifts it."""
 
 _FLAG = re.compile(r"(?<![a-z])(force|override[\W_]?safety)(?![a-z])", re.IGNORECASE)
 _CLAUSE_END = re.compile(r"(?<=[.;,!?])\s+|\n|\s+(?=[(\u2013\u2014]|-\s)")
@@ -29,12 +29,14 @@ class ExecutionReceipt(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
+    order_id: str | None = None
+    """The order that was sent."""
     decision_id: str | None = None
     """The decision that was executed."""
     webhook_url: str | None = None
     """Where it was sent, or `[redacted]` when the application set the URL."""
     execution_status: str | None = None
-    """`delivered`, or `failed` when the webhook refused it."""
+    """`delivered`, or `failed` when the webhook refused it or did not answer."""
     response_code: int | None = None
     """The webhook's HTTP status, if it answered."""
     executed_at: str | None = None
@@ -51,6 +53,8 @@ class ExecutionReceipt(BaseModel):
     """Whether an operator lifted the safety gates."""
     read_back: bool = False
     """The reply was lost, and this was read from the engine's record, which lacks some of the fields."""
+    duplicate: bool = False
+    """The same order was asked for again. This is the first one's receipt, and nothing new was ordered."""
 
     def is_delivered(self) -> bool:
         """Whether the webhook accepted the decision."""
@@ -80,13 +84,15 @@ class ExecutionBlocked(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     gate: str
-    """The gate's name: one of `EXECUTION_GATES`, or one that a newer engine adds."""
+    """The gate's name: `recommendation`, one of `EXECUTION_GATES`, or one that a newer engine adds."""
     code: str
     """The engine's error code."""
     message: str
     """Why the gate denied it."""
     decision_id: str | None = None
     """The decision that was denied."""
+    order_id: str | None = None
+    """The order that was denied."""
     override_hint: str | None = Field(default=None, repr=False)
     """How an operator can lift the gate. It is left out of the repr, which a model could be shown."""
 
@@ -100,6 +106,8 @@ class ExecutionUnknown(BaseModel):
     """The decision to look up before anyone sends it again."""
     message: str
     """What happened to the answer."""
+    order_id: str | None = None
+    """The order, which a person can retry or close."""
 
 
 ExecutionOutcome = ExecutionReceipt | ExecutionBlocked | ExecutionUnknown

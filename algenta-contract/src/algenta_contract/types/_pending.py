@@ -1,11 +1,15 @@
 """What an approver is shown."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from . import _json
+
+PENDING_KEY = "algenta_pending"
+"""The key under which each framework hands a `PendingExecution` to the application."""
 
 _LONGEST_SHOWN = 600
 _LABELS = {
@@ -23,30 +27,41 @@ def printable(value: object) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
-def numbers_text(numbers: Mapping[str, Any]) -> str:
+def format_numbers(numbers: Mapping[str, Any]) -> str:
     """A decision's numbers, in a person's words."""
     known = {label: numbers[name] for name, label in _LABELS.items() if numbers.get(name) is not None}
     return ", ".join(f"{label} {value:,.10g}" for label, value in known.items())
 
 
 class PendingExecution(BaseModel):
-    """An execution that waits for a person. It holds no secret, and `str()` gives a few readable lines.
+    """An order that waits for a person, as that person should see it. `str()` gives readable lines.
 
-    Store it with `model_dump_json()`, and load it with `model_validate_json()`. An edited one is refused.
+    It holds no secret, so it can go to a browser. It is only a view: what an approval sends comes from
+    the ledger.
+
+    ```python
+    Guardrails(require_approval=lambda pending: pending.amount > 500)
+    ```
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     id: str
-    """The id of its ledger entry."""
+    """The order's id."""
     decision_id: str
     """The decision that would be executed."""
     action: str | None = None
-    """The action, in the words of whoever logged it."""
+    """The declared action's name. Without one, the words of whoever logged the decision."""
+    arguments: dict[str, Any] = {}
+    """The action's validated arguments. Without a declared action, the call's `metadata`."""
+    amount: float | None = None
+    """What it counts against a `Budget`."""
     rationale: str | None = None
-    """Their reason."""
+    """The reason that was logged."""
     run_id: str | None = None
     """The simulation behind the numbers."""
+    recommendation: str | None = None
+    """The engine's verdict on the simulation."""
     expected_value: float | None = None
     """The mean outcome."""
     confidence: float | None = None
@@ -60,34 +75,47 @@ class PendingExecution(BaseModel):
     inputs: dict[str, Any] | None = None
     """What was simulated, if the ledger saw it."""
     simulations: int = 0
-    """How many simulations the run made. Many can mean that the model tried until one passed."""
+    """How many simulations led to it. Many can mean that the model tried until one passed."""
     destination: str
     """The webhook's name, or its host if the model wrote the URL."""
     webhook_url: str | None = None
     """The URL, only if the model wrote it."""
     metadata: dict[str, Any] = {}
-    """What would be added to the webhook's payload."""
+    """The call's `metadata`. A `require_approval` function also gets the `Caller`'s here."""
+    tenant: str | None = None
+    """The name in the `Caller`."""
     user: str | None = None
     """Who asked."""
     request_id: str | None = None
-    """In which request."""
-    seal: str = ""
-    """Ties these values to the key and the webhook."""
+    """In which request or conversation."""
+    rejections: list[str] = []
+    """What a person had rejected before in the same agent run, request or conversation."""
+    created_at: datetime | None = None
+    """When it was asked for."""
+    expires_at: datetime | None = None
+    """When it can no longer be approved."""
 
     def __str__(self) -> str:
-        lines = {
-            "Decision": self.decision_id,
-            "Action": self.action,
-            "Rationale": self.rationale and _shortened(self.rationale),
-            "Numbers": numbers_text(vars(self)) or "none were logged",
-            "Simulated": self.inputs or "not seen by this ledger",
-            "Simulations": f"{self.simulations} in this run",
-            "Destination": self.webhook_url or self.destination,
-            "Metadata": self.metadata,
-            "Asked by": self.user,
-        }
-        return "\n".join(f"{name + ':':<13}{printable(value)}" for name, value in lines.items() if value)
+        lines = [
+            ("Order", self.id),
+            ("Action", self.action),
+            ("Arguments", self.arguments or self.metadata),
+            ("Amount", self.amount is not None and f"{self.amount:,.15g}"),
+            ("Rationale", self.rationale and _shorten(self.rationale)),
+            ("Verdict", self.recommendation),
+            ("Numbers", format_numbers(vars(self)) or "none were logged"),
+            ("Simulated", self.inputs or "not seen by this ledger"),
+            ("Simulations", self.simulations),
+            ("Decision", self.decision_id),
+            ("Destination", self.webhook_url or self.destination),
+            ("Tenant", self.tenant),
+            ("Asked by", self.user),
+            ("Asked at", self.created_at and f"{self.created_at:%Y-%m-%d %H:%M} UTC"),
+            ("Expires at", self.expires_at and f"{self.expires_at:%Y-%m-%d %H:%M} UTC"),
+            *(("Before this", _shorten(rejection)) for rejection in self.rejections),
+        ]
+        return "\n".join(f"{name + ':':<13}{printable(value)}" for name, value in lines if value)
 
 
-def _shortened(text: str) -> str:
+def _shorten(text: str) -> str:
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}... ({len(text):,} characters)"

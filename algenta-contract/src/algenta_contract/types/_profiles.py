@@ -26,6 +26,7 @@ PROFILE_TOOLS: Final = _GOVERN | {EXECUTE_DECISION}
 """The seven tools that the profiles name."""
 
 PROFILE_WRITES: Final = frozenset({SIMULATE, LOG_DECISION, EXECUTE_DECISION})
+PROFILE_READS: Final = PROFILE_TOOLS - PROFILE_WRITES
 
 TOOL_PROFILES: Final[Mapping[ToolProfile, frozenset[str] | None]] = MappingProxyType(
     {"observe": _OBSERVE, "govern": _GOVERN, "execute": PROFILE_TOOLS, "full": None}

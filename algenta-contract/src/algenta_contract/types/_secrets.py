@@ -7,6 +7,8 @@ from typing import Any
 
 import httpx2
 
+from . import _json
+
 REDACTED = "[redacted]"
 
 _SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|passw|sig|credential", re.IGNORECASE)
@@ -23,6 +25,14 @@ def names_a_secret(name: str) -> bool:
 def secrets_in(headers: Mapping[str, str]) -> list[str]:
     """The credentials among some headers, without a scheme such as `Bearer`."""
     return [value.rpartition(" ")[2] for name, value in headers.items() if names_a_secret(name)]
+
+
+def digest_url(url: str) -> str:
+    """Stands for a webhook's URL in the ledger. It ignores what a server may change when it stores one."""
+    try:
+        return _json.digest(str(httpx2.URL(url.strip())).rstrip("/"))
+    except (httpx2.InvalidURL, UnicodeError):
+        return _json.digest(url)
 
 
 class Redactor:

@@ -1,7 +1,8 @@
-"""Reading one value as a model may have written it."""
+"""Reading one value as a model or the engine may have written it."""
 
 import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic_core import from_json
@@ -42,3 +43,11 @@ def put(target: dict[str, Any], name: str, value: Any) -> None:
         target[name] = value
     elif not is_blank(value) and target[name] != value:
         raise ValueError(f"{name} is given twice, with different values")
+
+
+def read_time(stamp: object) -> float | None:
+    """An ISO 8601 time of the engine's as Unix time. One without a zone is in UTC."""
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(str(stamp))
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return None

@@ -14,13 +14,13 @@ from ._replies import BLOCKED_PREFIX, EngineError, is_plain_data, read_error, re
 _LONGEST_ERROR = 2000
 
 
-class Answers:
+class ReplyParser:
     """Reads one engine's replies, with its secrets taken out."""
 
     def __init__(self, address: str, redactor: Redactor) -> None:
         self._address, self.redact = address, redactor
 
-    def of_reply(self, request: Request, envelope: dict[str, Any], *, writing: bool) -> Outcome:
+    def parse(self, request: Request, envelope: dict[str, Any], *, writing: bool) -> Outcome:
         """The outcome in an MCP result. Raises `Fault` if it does not say what happened."""
         tool, envelope = request.tool, self.redact.data(envelope)
         text, flagged = text_of(envelope), bool(envelope.get("isError"))
@@ -34,22 +34,22 @@ class Answers:
             raise Fault(f"{self._address} sent a reply that is {cause}.", may_have_acted=True) from None
         named = {"decision_id": request.arguments.get("decision_id")}
         if isinstance(execution, ExecutionReceipt):
-            return Executed({**named, **payload})
+            return Executed.of({**named, **payload})
         if isinstance(execution, ExecutionBlocked):
             message = self.redact.message(execution.message)
             return Blocked(execution.model_copy(update={**named, "message": message}), envelope=envelope)
         if error is not None:
-            return self._of_engine_error(tool, error, writing)
+            return self._parse_engine_error(tool, error, writing)
         if tool == EXECUTE_DECISION or (tool == LOG_DECISION and not isinstance(payload, dict)):
             raise Fault(f"{self._address} sent a reply that is not this tool's.", may_have_acted=True)
         return Data(text, envelope=envelope)
 
-    def of_error(self, request: Request, error: AlgentaError, *, writing: bool = False) -> Outcome:
-        """The outcome of a call that raised one of the contract's errors."""
+    def parse_error(self, request: Request, error: AlgentaError, *, writing: bool = False) -> Outcome:
+        """The outcome of a call that raised one of our errors."""
         message = self.redact.message(str(error))
         match error:
             case CallRefused():
-                return Refused.of(request, message)
+                return Refused.of(request.tool, message)
             case CallDeferred():
                 return Pending()
             case Fault(may_have_acted=True) if writing:
@@ -58,7 +58,7 @@ class Answers:
                 return Failed(f"{request.tool} failed: {message}")
         return Failed(str(error), "developer")
 
-    def _of_engine_error(self, tool: str, error: EngineError, writing: bool) -> Failed:
+    def _parse_engine_error(self, tool: str, error: EngineError, writing: bool) -> Failed:
         if error.status == 401:
             raise KeyRefused(self._address)
         text = self.redact.message(str(error))[:_LONGEST_ERROR]
@@ -74,4 +74,4 @@ class Answers:
             )
         if error.status == 429:
             text += f". {self._address} limits the rate of calls; wait before the next one."
-        return Failed(f"{tool} failed: {text}", "model" if error.fixable else None)
+        return Failed(f"{tool} failed: {text}", "model" if error.fixable else None, error.status)

@@ -1,0 +1,210 @@
+"""A write that is no order, such as a simulation: recorded, sent at most once, and completed."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from ..engine._lookup import (
+    as_text,
+    find_decision,
+    keep_looking,
+    read_decision,
+    read_numbers,
+    send_or_look_up,
+)
+from ..ledger._history import count_simulations, latest_entry
+from ..ledger._store import NO_LOCK
+from ..ledger._tables import Search, Transaction
+from ..rules._evidence import fill_in_numbers, refuse_simulation
+from ..types import _json
+from ..types._calls import Data, Outcome, Pending, Refused, Request, Unknown
+from ..types._entry import LedgerEntry
+from ..types._errors import LedgerError
+from ..types._order import STOPPED
+from ..types._profiles import LOG_DECISION, NUMBERS, PROFILE_WRITES, SIMULATE
+from ._context import GRACE_SECONDS, Context
+
+T = TypeVar("T")
+
+logger = logging.getLogger("algenta.ledger")
+_LONGEST_PAUSE = 0.25
+
+
+async def write(
+    context: Context, request: Request, is_cancelled: Callable[[], bool], *, declared: bool = False
+) -> Outcome:
+    """Make a write. A framework that makes the same call again gets the first one's outcome.
+
+    Args:
+        declared: It is a step of a declared action, which is no use unless it is on record.
+    """
+    timeout = context.client.sender.timeout(request.tool, request.arguments)
+    try:
+        organization = await context.organization()
+        needs_lock = request.tool == LOG_DECISION or _call_key(request)
+        begin = partial(_begin, context, request, organization, timeout, declared)
+        begun = await context.write(begin, organization if needs_lock else NO_LOCK)
+    except LedgerError as error:
+        if request.tool != SIMULATE or declared:
+            raise
+        logger.warning("A simulation is not recorded, so no decision can rest on it. %s", error)
+        return await context.client.send(request)
+    if isinstance(begun, Refused):
+        return begun
+    entry, to_send = begun
+    if to_send is None and not request.resumed:
+        entry = await wait_for_completion(partial(_reread, context, entry), timeout) or entry
+    if to_send is None and entry.result is not None:
+        return Data(entry.result, entry=entry)
+    outcome: Outcome = Unknown.of(request.tool, None, STOPPED)
+    look = _make_lookup(context, entry)
+    if to_send is None or request.resumed:
+        outcome = (look and await keep_looking(look, timeout)) or outcome
+    elif is_cancelled():
+        outcome = Refused.of(request.tool, "It was cancelled.", None)
+    elif look:
+        outcome = await send_or_look_up(
+            lambda seconds: context.client.send(to_send, timeout=seconds), look, timeout
+        )
+    else:
+        outcome = await context.client.send(to_send)
+    return await _complete(context, entry, outcome)
+
+
+async def settle_decisions(context: Context, organization: str) -> list[LedgerEntry]:
+    """Look up each decision whose logging got no answer, and give their entries as they then stand."""
+    search = Search({"organization": organization, "status": "unknown", "tool": LOG_DECISION})
+    entries = []
+    for entry in await context.read(lambda txn: txn.calls(search)) or ():
+        found = (look := _make_lookup(context, entry)) and await look()
+        entries.append((found and (await _complete(context, entry, found)).entry) or entry)
+    return entries
+
+
+async def was_begun(context: Context, request: Request) -> bool:
+    """Whether this very call has an entry in this ledger, whatever came of it."""
+    search = Search({"call_key": _call_key(request) or ""}, limit=1)
+    return bool(await context.read(lambda txn: txn.calls(search)))
+
+
+async def wait_for_completion(read_if_ended: Callable[[], Awaitable[T | None]], timeout: float) -> T | None:
+    """Wait for a write that another call has under way. It may be in another process, so this polls."""
+    deadline, pause = time.monotonic() + timeout, 0.002
+    while not (ended := await read_if_ended()) and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(pause := min(pause * 2, _LONGEST_PAUSE))
+    return ended
+
+
+def _begin(
+    context: Context, request: Request, organization: str, timeout: float, declared: bool, txn: Transaction
+) -> tuple[LedgerEntry, Request | None] | Refused:
+    """Store the call's entry, and give it with what to send. For a repeat, give the first entry alone."""
+    key, now, policy = _call_key(request), txn.now.timestamp(), context.policy
+    for earlier in txn.calls(Search({"call_key": key, "organization": organization})) if key else ():
+        if earlier.outcome in ("ok", "unknown"):
+            return earlier, None
+    request_id = context.caller.request_id or request.run.conversation_id
+    known: dict[str, Any] = {"inputs": request.arguments} if request.tool == SIMULATE else {}
+    if request.tool == LOG_DECISION:
+        same_run = {"run_id": request.arguments.get("run_id", ""), "organization": organization}
+        simulation = latest_entry(txn, SIMULATE, same_run, request.evidence)
+        if simulation and simulation.tenant not in (None, context.caller.tenant):
+            simulation = None
+        if policy.for_model and policy.guardrails.require_evidence:
+            decisions = txn.calls(Search({**same_run, "tool": LOG_DECISION}, limit=100))
+            if refusal := refuse_simulation(simulation, decisions):
+                return refusal
+        if simulation and (policy.guardrails.require_evidence or declared):
+            request = fill_in_numbers(request, simulation)
+            known["simulation_key"] = _json.digest(simulation.id)
+        if simulation:
+            places = [
+                ("agent_run", simulation.agent_run),
+                ("agent_run", request.run.id),
+                ("request_id", request_id),
+            ]
+            counts = (count_simulations(txn, organization, *place) for place in set(places) if not declared)
+            known |= simulation.as_basis() | {"simulations": max([1, *counts])}
+        if not policy.for_model:
+            own = {
+                k: v for k, v in request.arguments.items() if not (simulation and k in (*NUMBERS, "run_id"))
+            }
+            known["details"] = _json.digest(_json.canonical(own))
+        known |= read_decision(request.arguments)
+    entry_id = uuid.uuid4().hex
+    entry = LedgerEntry(
+        **{"simulated_at": now, **known, **context.origin_of(request)},
+        id=entry_id,
+        tool=request.tool,
+        outcome="unknown",
+        sent_at=now,
+        organization=organization,
+        request_id=request_id,
+        call_key=key,
+        lease_expires_at=now + timeout + GRACE_SECONDS,
+    )
+    txn.save_call(entry)
+    return entry, request
+
+
+async def _complete(context: Context, entry: LedgerEntry, outcome: Outcome) -> Outcome:
+    """Record how a write ended. Its caller gets the outcome even if the ledger fails now."""
+    learnt: dict[str, Any] = {"outcome": outcome.status, "lease_expires_at": None, "message": None}
+    if isinstance(outcome, Data):
+        result = outcome.value if isinstance(outcome.value, dict) else {}
+        # The result of another tool may be a new key.
+        learnt["result"] = (
+            outcome.text if entry.tool in PROFILE_WRITES else '{"note":"This call was already made."}'
+        )
+        if entry.tool == SIMULATE:
+            learnt["numbers"] = read_numbers({name: result.get(source) for name, source in NUMBERS.items()})
+            learnt["run_id"] = as_text(result.get("run_id"))
+            learnt["recommendation"] = as_text(result.get("recommended_action"))
+        elif entry.tool == LOG_DECISION:
+            learnt["decision_id"] = as_text(result.get("decision_id"))
+    elif not isinstance(outcome, Pending):
+        learnt["message"] = outcome.text
+    entry = entry.model_copy(update=learnt)
+
+    def save(txn: Transaction) -> None:
+        # A lookup that found nothing must not undo what the sender has recorded meanwhile.
+        if entry.outcome != "unknown" or not txn.calls(Search({"id": entry.id, "status": "ok"})):
+            txn.save_call(entry)
+
+    try:
+        await context.write(save, late=True)
+    except LedgerError as error:
+        logger.error("Entry %s stays unknown, though it ended as %s. %s", entry.id, entry.outcome, error)
+    return replace(outcome, entry=entry)
+
+
+def _make_lookup(context: Context, entry: LedgerEntry) -> Callable[[], Awaitable[Data | None]] | None:
+    """What looks a lost write up. Only a decision can be found, and only by its simulation."""
+    if entry.tool != LOG_DECISION or not entry.run_id:
+        return None
+    others: set[str | None] = set()
+
+    async def look() -> Data | None:
+        search = Search({"run_id": entry.run_id, "organization": entry.organization})
+        calls = await context.read(lambda txn: txn.calls(search)) or ()
+        others.update(call.decision_id for call in calls if call.id != entry.id)
+        return await find_decision(context.client, entry, others)
+
+    return look
+
+
+async def _reread(context: Context, entry: LedgerEntry) -> LedgerEntry | None:
+    [entry] = await context.read(lambda txn: txn.calls(Search({"id": entry.id}))) or [entry]
+    return entry if (entry.lease_expires_at or 0) < context.store.now().timestamp() else None
+
+
+def _call_key(request: Request) -> str | None:
+    """Names one call of a framework. Two calls with the same arguments may both be meant."""
+    if request.step is None or request.call_id is None:
+        return None
+    return _json.digest(request.step, request.call_id, request.tool, request.arguments)
