@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import httpx2
+import msgspec
 from mcp import MCPError, types
 from mcp.types.methods import validate_server_result
 from pydantic import ValidationError
@@ -27,6 +28,9 @@ Outbox = asyncio.Queue[bytes | None]
 STREAM_BEGINS = b""
 SESSION_HEADER = "mcp-session-id"
 _SHORTEST_RETRY_MS = 50
+# The usual large reply is one block of text. msgspec reads that faster, and the type bounds its depth.
+_TextResult = dict[str, bool | str | list[dict[str, str]] | dict[str, str | dict[str, str]]]
+_decode_text_result = msgspec.json.Decoder(dict[str, int | str | _TextResult]).decode
 _log = logging.getLogger("algenta.transport")
 
 
@@ -147,6 +151,8 @@ class Reader:
         return result
 
     def _parse(self, text: str | bytes) -> Any:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return _decode_text_result(text)
         try:
             return _json.parse(text)
         except _json.TooDeep as cause:
