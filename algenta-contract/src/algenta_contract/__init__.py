@@ -1,11 +1,12 @@
 """The rules that every Algenta adapter shares. Adapters build on `algenta_contract.adapter`."""
 
-from ._orders import Ledger, Orders
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from .config._actions import Scenario, action
 from .config._caller import Caller
 from .config._guardrails import Budget, Guardrails
 from .config._signing import SignedOrder, verify_delivery
-from .ops._check import CheckReport
 from .types._entry import Evidence, LedgerEntry
 from .types._errors import AlgentaError, ConfigurationError, InvalidDelivery, LedgerError, OrderRefused
 from .types._order import Order, OrderEvent, OrderStatus
@@ -25,6 +26,19 @@ from .types._profiles import (
     TOOL_PROFILES,
     ToolProfile,
 )
+
+if TYPE_CHECKING:
+    from ._orders import Ledger, Orders
+    from .ops._check import CheckReport
+else:
+
+    def __getattr__(name):
+        """These load the MCP SDK, which takes a second. A receiver and most of `algenta-ops` need none."""
+        modules = {"CheckReport": ".ops._check", "Ledger": "._orders", "Orders": "._orders"}
+        if name not in modules:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(modules[name], __name__), name)
+
 
 __version__ = "0.4.0"
 

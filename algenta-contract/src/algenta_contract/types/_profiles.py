@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Final, Literal
-
-from mcp.types import Tool
+from typing import TYPE_CHECKING, Final, Literal
 
 from ._errors import ConfigurationError
+
+if TYPE_CHECKING:  # The MCP SDK takes a second to import, and reading the ledger needs none of it.
+    from mcp.types import Tool
 
 ToolProfile = Literal["observe", "govern", "execute", "full"]
 """The name of a profile."""
@@ -73,7 +74,7 @@ def profile_named(name: object) -> ToolProfile:
     raise ConfigurationError(f"Unknown profile {name!r}. Choose one of: {', '.join(TOOL_PROFILES)}.")
 
 
-def is_read(tool: Tool) -> bool:
+def is_read(tool: "Tool") -> bool:
     """Whether a call changes nothing in the engine."""
     if tool.name in PROFILE_TOOLS:
         return tool.name not in PROFILE_WRITES
