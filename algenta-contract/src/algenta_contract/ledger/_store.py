@@ -97,6 +97,7 @@ class Store:
                     txn.execute(f"INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0")
                     txn.execute(f"UPDATE {table} SET organization = organization WHERE 1 = 0")
                     txn.execute(f"DELETE FROM {table} WHERE 1 = 0")
+                self.is_ready |= version == FORMAT
                 return version is not None
 
         return await _in_a_thread(self._writers, run, timeout)

@@ -9,18 +9,20 @@ from pydantic import BaseModel, ConfigDict, computed_field
 from .._gateway import Gateway
 from ..config._guardrails import DEFAULT_DESTINATION
 from ..engine._client import EngineClient
+from ..ledger._history import list_pauses
 from ..pipeline._offers import Offers
 from ..rules._webhook import NO_WEBHOOK
 from ..types._calls import Data
 from ..types._errors import AlgentaError, ConfigurationError, KeyRefused
-from ..types._pending import printable
 from ..types._profiles import EXECUTE_DECISION, PROFILE_TOOLS
+from ._text import describe_pauses, wrap
 
 Status = Literal["ok", "failed", "skipped"]
 _Verdict = tuple[Status, str]
 
 # Listing the tools needs no key. Each of these goes on to the engine, which does.
 _KEYED_READS = ("list_decisions", "list_data")
+_SWITCHES = {"require_calibration": "Calibration is required.", "allow_reexecution": "Repeats are allowed."}
 _NO_LIST: _Verdict = ("skipped", "This needs the engine's list of tools.")
 
 
@@ -30,18 +32,18 @@ class Finding(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     name: str
-    """`address`, `key`, `profile`, `webhook` or `ledger`; or `settings`, if they could not be read."""
+    """`address`, `key`, `policy`, `profile`, `webhook` or `ledger`; or `settings`, if unreadable."""
     status: Status
     """`ok`, `failed`, or `skipped` if it could not be checked or is not needed."""
     message: str
     """What was found, and what to do about a failure."""
 
     def __str__(self) -> str:
-        return f"{self.name:<10}{self.status:<9}{printable(self.message)}"
+        return wrap(f"{self.name:<10}{self.status:<9}{self.message}", 19)
 
 
 class CheckReport(BaseModel):
-    """What `check()` found. It holds no secret, and `str()` gives a line for each finding."""
+    """What `check()` found. It holds no secret, and `str()` gives each finding in 80 columns."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -61,11 +63,10 @@ class CheckReport(BaseModel):
         return "\n".join(map(str, self.findings))
 
 
-def report_of(**verdicts: _Verdict) -> CheckReport:
+def _build_report(**verdicts: _Verdict) -> CheckReport:
     """A report with these findings, in order."""
-    return CheckReport(
-        findings=tuple(Finding(name=name, status=v[0], message=v[1]) for name, v in verdicts.items())
-    )
+    findings = (Finding(name=name, status=status, message=text) for name, (status, text) in verdicts.items())
+    return CheckReport(findings=tuple(findings))
 
 
 async def check(build: Callable[[], Gateway]) -> CheckReport:
@@ -73,7 +74,7 @@ async def check(build: Callable[[], Gateway]) -> CheckReport:
     try:
         gateway = build()
     except ConfigurationError as error:
-        return report_of(settings=("failed", str(error)))
+        return _build_report(settings=("failed", str(error)))
     return await gateway.perform(_check_each(gateway))
 
 
@@ -81,7 +82,7 @@ async def _check_each(gateway: Gateway) -> CheckReport:
     """Check each setting, also after another has failed."""
     client = gateway.pipeline.context.client
     address: _Verdict
-    key, profile = _NO_LIST, _NO_LIST
+    key = policy = profile = _NO_LIST
     try:
         listed = await client.sender.list_tools(refresh=True)
     except KeyRefused as error:
@@ -91,13 +92,9 @@ async def _check_each(gateway: Gateway) -> CheckReport:
     else:
         address = "ok", f"{client.sender.address} lists {len(listed)} tools."
         key, profile = await _key(client, listed), _profile(gateway.offers, listed)
-    return report_of(
-        address=address,
-        key=key,
-        profile=profile,
-        webhook=_webhook(gateway.offers),
-        ledger=await _ledger(gateway),
-    )
+        policy = await _policy(client) if key[0] != "failed" else ("skipped", "This needs a key that works.")
+    local = {"webhook": _webhook(gateway.offers), "ledger": await _ledger(gateway)}
+    return _build_report(address=address, key=key, policy=policy, profile=profile, **local)
 
 
 async def _key(client: EngineClient, listed: Sequence[Tool]) -> _Verdict:
@@ -106,6 +103,19 @@ async def _key(client: EngineClient, listed: Sequence[Tool]) -> _Verdict:
         return "skipped", f"The server lists neither {' nor '.join(_KEYED_READS)}, with which it is checked."
     outcome = await client.read(tool, {"limit": 1})
     return ("ok", "The engine allowed a read.") if isinstance(outcome, Data) else ("failed", outcome.text)
+
+
+async def _policy(client: EngineClient) -> _Verdict:
+    """The gates' thresholds. A key can place orders although it may not read them."""
+    match outcome := await client.read("get_execution_policy", {}):
+        case Data(value={"min_confidence": int() | float() as confidence} as policy):
+            text = f"Confidence must be at least {confidence:g}."
+            if isinstance(floor := policy.get("risk_floor"), int | float):
+                text += f" The worst 5% may lose {floor:,.15g}."
+            else:
+                text += " No risk floor."
+            return "ok", " ".join([text, *(words for name, words in _SWITCHES.items() if policy.get(name))])
+    return "skipped", f"The gates' thresholds could not be read. {outcome.text[:300]}"
 
 
 def _profile(offers: Offers, listed: Sequence[Tool]) -> _Verdict:
@@ -119,11 +129,8 @@ def _profile(offers: Offers, listed: Sequence[Tool]) -> _Verdict:
             f"The server does not list {', '.join(missing)}, of the {policy.profile!r} profile. Check that "
             "no X-Algenta-Product header narrows its list, or name them in exclude_tools."
         )
-    tools = (
-        ", ".join(offered)
-        if offered.keys() <= PROFILE_TOOLS.union(offers.actions)
-        else f"{len(offered)} tools"
-    )
+    is_short = offered.keys() <= PROFILE_TOOLS.union(offers.actions)
+    tools = ", ".join(offered) if is_short else f"{len(offered)} tools"
     return "ok", f"{policy.profile!r} offers {tools}."
 
 
@@ -142,11 +149,12 @@ def _webhook(offers: Offers) -> _Verdict:
 async def _ledger(gateway: Gateway) -> _Verdict:
     if not gateway.store.database.path:
         return "ok", "It is in memory, and ends with the process."
+    store, timeout = gateway.store, gateway.pipeline.context.timeout
     try:
-        exists = await gateway.store.probe(gateway.pipeline.context.timeout)
+        if not await store.probe(timeout):
+            return "ok", "It has no tables yet. The first write makes them."
+        # Reading an older ledger would migrate it, under the workers of the release before.
+        paused = await store.read(list_pauses, timeout) if store.is_ready else None
     except AlgentaError as error:
         return "failed", str(error)
-    return (
-        "ok",
-        "Its database can be written." if exists else "It has no tables yet. The first write makes them.",
-    )
+    return "ok", f"Its database can be written. {describe_pauses(paused or ())}"

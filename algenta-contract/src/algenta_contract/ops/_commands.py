@@ -1,116 +1,221 @@
-"""What each command finds out."""
+"""What each command does.
 
-import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+Those that need only the ledger go straight to it. So they start without loading the MCP SDK, and a wrong
+address, key or webhook in the operator's shell cannot stand in the way of a pause.
+"""
 
-from .._gateway import Gateway
-from ..config._guardrails import Guardrails
-from ..config._settings import Settings
-from ..ledger import LEDGER_VARIABLE, Ledger
-from ..types._entry import LedgerEntry
-from ..types._errors import AlgentaError, ConfigurationError, LedgerError
-from ..types._profiles import SIMULATE, ToolProfile
-from ._text import story, table
+import asyncio
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-MOST_ENTRIES = 1_000_000
+import algenta_contract as api
+
+from ..config._checks import moment
+from ..ledger._databases import LEDGER_VARIABLE, resolve_url
+from ..ledger._entries import read_entries
+from ..ledger._history import list_pauses, set_paused
+from ..ledger._store import Store, Work, store_at
+from ..ledger._tables import Search, Transaction
+from ..types._profiles import LOG_DECISION, SIMULATE, ToolProfile
+from . import _text
+
+if TYPE_CHECKING:
+    from .._gateway import Gateway
+
+T = TypeVar("T")
+
+PAGE = 1000
 _WAIT_SECONDS = 10
+_LEDGER_SECONDS = 600  # The first use of an older ledger migrates it.
 
 
 class Result(NamedTuple):
-    """What a command found: as JSON values, and as lines for a person."""
+    """What a command found: as JSON values, and as lines for a person. Only one of the two is read."""
 
     ok: bool
     data: Any
-    lines: Sequence[str]
+    lines: Iterable[str]
 
 
 def check(profile: ToolProfile, webhook_env: str | None) -> Result:
-    """The check of a toolset that takes its settings from the environment."""
-    report = Gateway.wait(
-        Gateway.check(lambda: _gateway(profile=profile, guardrails=Guardrails(webhook_url_env=webhook_env)))
-    )
-    return Result(report.ok, report.model_dump(), str(report).splitlines())
+    """Check a toolset that takes its settings from the environment."""
+    report = _check(webhook_env, profile=profile)
+    return Result(report.ok, report.model_dump(), [str(report)])
 
 
-def history(limit: int, **wanted: str | None) -> Result:
-    """The newest entries that match, oldest first."""
-    found = _whole_ledger().find(**wanted, limit=limit + 1)
-    entries = found[-limit:]
-    lines = table(entries) if entries else ["No entry matches."]
-    if len(found) > limit:
-        lines += ["", f"These are the newest {limit}. For more, raise --limit."]
-    return Result(bool(entries), _plain(entries), lines)
+def pending(tenant: str | None) -> Result:
+    """List the orders that wait, the oldest first."""
+    orders = _read(lambda txn: txn.orders(Search({"status": "pending", "tenant": tenant})))
+    paused, now = _read(list_pauses), _open_ledger().now()
+    lines = [_text.format_pending(order, now) for order in orders] or ["No order waits for approval."]
+    if paused:
+        lines.append(_text.wrap(_text.describe_pauses(paused)))
+    return Result(True, {"orders": [order.to_dict() for order in orders], "paused": paused}, lines)
 
 
-def show(decision_id: str) -> Result:
-    """A decision's entries, with its simulation's. Each engine and key that has the id has its own story."""
-    ledger, decision_id = _whole_ledger(), decision_id.strip()
-    stories: dict[str, list[LedgerEntry]] = {}
-    for entry in ledger.find(decision_id=decision_id):
-        entries = stories.setdefault(entry.scope, [])
-        if entry.run_id and all(other.run_id != entry.run_id for other in entries):
-            evidence = ledger.store.select({"scope": entry.scope, "run_id": entry.run_id, "tool": SIMULATE})
-            entries += [other for other in evidence if other.sent_at <= entry.sent_at][-1:]
-        entries.append(entry)
-    lines = []
-    for place, entries in enumerate(stories.values(), 1):
-        which = f" ({place} of {len(stories)}: each is of another key or engine)" * (len(stories) > 1)
-        lines += ["", f"Decision {decision_id}{which}", *story(entries)]
-    data = [{"decision_id": decision_id, "entries": _plain(entries)} for entries in stories.values()]
-    return Result(bool(stories), data, lines[1:] or [f"The ledger has no entry for {decision_id}."])
+def approve(id: str, by: str, webhook_env: str | None) -> Result:
+    """Send a pending order."""
+    return _report(_open_orders(webhook_env).approve(id, by=by), "delivered")
+
+
+def reject(id: str, by: str, reason: str | None) -> Result:
+    """Close a pending order."""
+    return _report(_open_orders().reject(id, by=by, reason=reason), "rejected")
+
+
+def retry(id: str, by: str, webhook_env: str | None) -> Result:
+    """Send an unknown or failed order again."""
+    return _report(_open_orders(webhook_env).retry(id, by=by), "delivered")
+
+
+def close(id: str, by: str, status: str, reason: str | None) -> Result:
+    """Record what a person found out about an unknown or failed order."""
+    return _report(_open_orders().close(id, delivered=status == "delivered", by=by, reason=reason), status)
+
+
+def pause(tenant: str | None, *, paused: bool = True) -> Result:
+    """Begin a pause. One in the wrong ledger, or for a mistyped name, stops nothing, so this says where."""
+    store = _open_ledger()
+    change = partial(set_paused, tenant=tenant, paused=paused)
+    tenants = asyncio.run(store.write(change, "operator", _LEDGER_SECONDS, durable=True))
+    lines = [_text.describe_pauses(tenants), f"Ledger: {store.database.path}"]
+    searches = [Search({column: tenant}, limit=1) for column in ("tenant", "organization")]
+    is_stranger = paused and tenant and not _read(lambda txn: any(read_entries(txn, s) for s in searches))
+    if is_stranger:
+        lines.append(f"This ledger has no entry of a tenant {tenant!r}. Check the spelling.")
+    return Result(not is_stranger, {"paused": tenants}, map(_text.wrap, lines))
+
+
+def resume(tenant: str | None) -> Result:
+    """End one tenant's pause, or every pause."""
+    return pause(tenant, paused=False)
+
+
+def prune(before: datetime | None, user: str | None) -> Result:
+    """Delete what is no longer needed."""
+    count = _open_orders().prune(before=before, user=user)
+    lines = [f"Orders deleted: {count}", "Open orders are kept, and so is whatever a limit still counts."]
+    return Result(True, {"deleted": count}, lines)
+
+
+def history(
+    csv: bool, limit: int | None, since: datetime | None, until: datetime | None, **equal: str | None
+) -> Result:
+    """List the entries that match, oldest first: the newest so many, or all."""
+    search = Search(equal, since=moment(since, "since"), until=moment(until, "until"))
+    newest = _read(partial(read_entries, search=replace(search, limit=(limit or 0) + 1)))
+    entries = newest[-limit:] if limit else _stream(search)
+    notes = [] if newest else ["No entry matches."]
+    if limit and len(newest) > limit:
+        notes = ["", f"These are the newest {limit}. For more, raise --limit, or use --csv."]
+    lines = _text.format_csv(entries) if csv else chain(map(_text.format_entry, entries), notes)
+    return Result(bool(newest), (entry.to_dict() for entry in entries), lines)
+
+
+def show(id: str) -> Result:
+    """Tell the story of an order, or of a decision. Each organisation that has the id has its own."""
+    id = id.strip()
+    search = Search({"id" if _read(lambda txn: txn.order(id)) else "decision_id": id})
+    orders = {order.id: order for order in _read(lambda txn: txn.orders(search))}
+    stories: dict[str, list[api.LedgerEntry]] = {}
+    for entry in _read(partial(read_entries, search=search)):
+        story = stories.setdefault(entry.organization, [])
+        if entry.tool == LOG_DECISION and entry.run_id:
+            evidence = {"organization": entry.organization, "run_id": entry.run_id, "tool": SIMULATE}
+            story += _read(partial(read_entries, search=Search(evidence, until=entry.time, limit=1)))
+        story.append(entry)
+    data, lines = [], []
+    for story in stories.values():
+        own = [orders[entry.id] for entry in story if entry.id in orders]
+        records = {"entries": [e.to_dict() for e in story], "orders": [order.to_dict() for order in own]}
+        data.append({"decision_id": story[-1].decision_id, **records})
+        lines += ["", f"Of the organisation {story[0].organization!r}:"] if len(stories) > 1 else []
+        lines += [_text.format_entry(entry) for entry in story if entry.id not in orders]
+        lines += [f"\n{_text.format_terms(order)}\n\n{_text.format_events(order)}" for order in own]
+    text = "\n".join(lines).lstrip() or _text.wrap(f"The ledger has no entry for {id}.")
+    return Result(bool(stories), data, [text])
 
 
 def settle() -> Result:
-    """Look up this key's unknowns, and count those that remain."""
-    ledger, gateway = _whole_ledger(), _gateway()
-    looked_up = []
-    if gateway.ledger.store.select({"outcome": "unknown", "scope": (scope := gateway.path.sender.scope)}, 1):
-        # A lookup that fails finds nothing, which would read as if the engine had no record.
-        for finding in Gateway.wait(Gateway.check(lambda: gateway)).findings:
-            if finding.status == "failed" and finding.name in ("address", "key"):
-                raise AlgentaError(f"Nothing was looked up. {finding.message}")
-        looked_up = Gateway.wait(gateway.settle())
-    settled = [entry for entry in looked_up if entry.outcome != "unknown"]
-    # A lost simulation does no harm, and a write that is still under way is not lost.
-    left = [
-        entry
-        for entry in ledger.find(outcome="unknown")
-        if entry.tool != SIMULATE and (entry.deadline or 0) < time.time()
-    ]
-    own = [entry for entry in left if entry.scope == scope]
+    """Look up the unknowns of this key's organisation, and count those that remain."""
+    settled, organization = [], None
+    if _read(_find_unknowns):
+        # A lookup that the key may not make finds nothing, which would read as if there were no record.
+        for finding in _check().findings:
+            if finding.status == "failed" and finding.name in ("settings", "address", "key"):
+                raise api.AlgentaError(f"Nothing was looked up. {finding.message}")
+        gateway = _build_gateway()
+        settled = [entry for entry in gateway.wait(gateway.settle()) if entry.outcome != "unknown"]
+        organization = gateway.wait(gateway.pipeline.context.organization_on_record())
+    left = _read(_find_unknowns)
+    own = [entry for entry in left if entry.organization == organization]
     others = len(left) - len(own)
 
-    lines = [f"Settled: {len(settled)}", *table(settled), f"Still unknown: {len(own)}", *table(own)]
+    lines = [f"Settled: {len(settled)}", *map(_text.format_entry, settled)]
+    lines += [f"Still unknown: {len(own)}", *map(_text.format_entry, own)]
     if own:
-        lines += ["The engine's records do not show these. Check at the receiver before you repeat one."]
-    lines += [f"Unknown under other keys or addresses: {others}"]
+        lines.append("The engine's records do not show these. Ask the receiver, then retry or close.")
     if others:
-        lines += [
-            "Run settle with their ALGENTA_API_KEY and ALGENTA_BASE_URL. "
-            "`algenta-ops history --outcome unknown` lists them."
-        ]
-    return Result(not left, {"settled": _plain(settled), "unknown": _plain(own), "other_keys": others}, lines)
+        lines.append(f"Unknown in other organisations: {others}. Run settle with their ALGENTA_API_KEY.")
+    data = {"settled": [e.to_dict() for e in settled], "unknown": [e.to_dict() for e in own]}
+    return Result(not left, data | {"other_keys": others}, lines)
 
 
-def _gateway(**settings: Any) -> Gateway:
-    return Gateway(Settings(connect_timeout=_WAIT_SECONDS, read_timeout=_WAIT_SECONDS, **settings))
+def _find_unknowns(txn: Transaction) -> list[api.LedgerEntry]:
+    """A lost simulation does no harm, and a write that is still under way is not lost."""
+    search, now = Search({"status": "unknown"}), txn.now.timestamp()
+    calls = [c for c in txn.calls(search) if c.tool != SIMULATE and (c.lease_expires_at or 0) < now]
+    return calls + [order.to_entry() for order in txn.orders(search)]
 
 
-def _whole_ledger() -> Ledger:
-    """Reading would make the tables, and so turn a mistyped URL into an empty ledger."""
-    if not (ledger := Ledger()).in_database:
-        raise ConfigurationError(
-            f"Set {LEDGER_VARIABLE} to the database that the application's ledger is in, such as "
-            "sqlite:///ledger.db. Without one, its ledger is in its own memory, which this cannot read."
+def _report(order: api.Order, wanted: str) -> Result:
+    """The first answer to an order stands, so it may not be in the state that was asked for."""
+    lines = [f"Order {order.id} is {order.status}.", _text.wrap(order.describe()), _text.format_events(order)]
+    return Result(order.status == wanted, order.to_dict(), lines)
+
+
+def _stream(search: Search) -> Iterator[api.LedgerEntry]:
+    """Read a page at a time, each in a transaction of its own, so that a slow reader holds nothing up."""
+    after = (0.0, "")
+    while page := _read(partial(read_entries, search=replace(search, after=after, limit=PAGE))):
+        yield from page
+        after = page[-1].sent_at, page[-1].id
+
+
+def _read(work: Work[T]) -> T:
+    return cast(T, asyncio.run(_open_ledger().read(work, _LEDGER_SECONDS)))
+
+
+def _open_ledger() -> Store:
+    """The application's ledger. Only the application makes it, or a mistyped URL would give an empty one."""
+    store = store_at(resolve_url(None))
+    if not (store.is_ready or asyncio.run(store.read(lambda txn: True, _LEDGER_SECONDS))):
+        raise api.LedgerError(
+            f"There is no ledger in {store.database.path or 'memory'}. Set {LEDGER_VARIABLE} to the "
+            "application's, or if it uses the default ledger, run this as its user. In sqlite:///ledger.db "
+            "the path is relative; an absolute one takes four slashes."
         )
-    if not ledger.store.probe():
-        raise LedgerError(
-            f"There is no ledger at {LEDGER_VARIABLE} yet. Check that the application has the same URL. "
-            "sqlite:///ledger.db is in the current folder; an absolute path takes four slashes."
-        )
-    return ledger
+    return store
 
 
-def _plain(entries: Sequence[LedgerEntry]) -> list[dict[str, Any]]:
-    return [entry.to_dict() for entry in entries]
+def _open_orders(webhook_env: str | None = None) -> "api.Orders":
+    _open_ledger()
+    gateway = _build_gateway(webhook_env)
+    return api.Orders(lambda caller: gateway)
+
+
+def _check(webhook_env: str | None = None, **settings: Any) -> "api.CheckReport":
+    from ..adapter import Gateway, check  # noqa: PLC0415  Slow to import.
+
+    return Gateway.wait(check(lambda: _build_gateway(webhook_env, read_timeout=_WAIT_SECONDS, **settings)))
+
+
+def _build_gateway(webhook_env: str | None = None, **settings: Any) -> "Gateway":
+    from ..adapter import Gateway, Settings  # noqa: PLC0415  Slow to import.
+
+    guardrails = api.Guardrails(webhook_url_env=webhook_env)
+    return Gateway(Settings(guardrails=guardrails, connect_timeout=_WAIT_SECONDS, **settings), sees_all=True)

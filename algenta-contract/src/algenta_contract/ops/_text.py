@@ -1,91 +1,113 @@
-"""Entries as lines for a person."""
+"""Orders and entries as text: for a person in 80 columns, as JSON and as CSV."""
 
-from collections.abc import Iterator, Sequence
+import csv
+import json
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from types import SimpleNamespace
 
+from ..ledger._history import EVERY_TENANT
 from ..types._entry import LedgerEntry
+from ..types._order import Order
 from ..types._pending import format_numbers, printable
-from ..types._profiles import LOG_DECISION, SIMULATE
 
-_HEADINGS = ("TIME (UTC)", "TOOL", "OUTCOME", "ID", "USER", "REQUEST", "DETAIL")
-_LONGEST_DETAIL = 60
-_EXECUTIONS = {
-    "delivered": "Delivered",
-    "failed": "Sent, but the webhook refused it",
-    "blocked": "Denied by a gate",
-    "unknown": "Sent, with an unknown outcome. `algenta-ops settle` looks it up",
-    "pending": "Waiting for approval",
-    "rejected": "Rejected",
-    "refused": "Not sent",
-    "error": "Not executed",
-}
+_WIDTH, _LONGEST_DETAIL = 80, 200
+_CSV_COLUMNS = (
+    *("time", "id", "tool", "outcome", "tenant", "user", "request_id", "action", "arguments", "amount"),
+    *("decision_id", "run_id", "destination", "approved_by", "rejected_by", "gate", "message"),
+)
 
 
-def table(entries: Sequence[LedgerEntry]) -> list[str]:
-    """One line for each entry, under headings. Ids are whole, so that they can be copied."""
-    rows = [[printable(cell or "-") for cell in row] for row in (_HEADINGS, *map(_row, entries))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if entries else []
+def wrap(text: str, indent: int = 2) -> str:
+    """Break text into lines that a terminal will not obey. Later ones are indented, so none can be forged."""
+    return textwrap.fill(printable(text), _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False)
 
 
-def story(entries: Sequence[LedgerEntry]) -> Iterator[str]:
-    """A paragraph for each entry, which leaves out what an earlier one has said of the decision."""
-    said: dict[str, object] = {}
-    for entry in entries:
-        decision = {
-            "Action": entry.action,
-            "Rationale": entry.rationale,
-            "Simulated": entry.inputs,
-            "Numbers": format_numbers(entry.numbers),
-            "Simulations": entry.simulations and f"{entry.simulations} in the run",
-            "Request": entry.request_id,
-            "Trace": entry.trace_id,
-        }
-        receipt = entry.receipt
-        lines = {
-            "Asked by": entry.user,
-            "Evidence": (entry.run_id or "none") if entry.tool == LOG_DECISION else None,
-            **{name: value for name, value in decision.items() if said.get(name) != value},
-            "Approved by": entry.approved_by or (_approved(entry) and "someone who was not named"),
-            "Rejected by": entry.rejected_by,
-            "Destination": entry.destination,
-            "Metadata": entry.metadata,
-            "Gate": entry.gate,
-            "Reason": entry.message,
-            "Webhook": receipt and receipt.response_code and f"answered {receipt.response_code}",
-            "Executed at": receipt and receipt.executed_at,
-            "Policy": receipt and receipt.policy_snapshot_id,
-            "Overridden": receipt and receipt.safety_overridden and "an operator lifted the safety gates",
-            "Read back": receipt and receipt.read_back and "from the engine's record, as the reply was lost",
-        }
-        said |= {name: value for name, value in decision.items() if value}
-        yield from ("", f"{_time(entry)} UTC  {_headline(entry)}")
-        yield from (f"  {name + ':':<13}{printable(value)}" for name, value in lines.items() if value)
+def describe_pauses(tenants: Sequence[str]) -> str:
+    """Say for whom orders are paused."""
+    names = "all tenants" if EVERY_TENANT in tenants else ", ".join(tenants)
+    return f"Orders are paused for {names}." if tenants else "Orders are not paused."
 
 
-def _approved(entry: LedgerEntry) -> bool:
-    return entry.pending is not None and entry.outcome not in ("pending", "rejected")
+def format_pending(order: Order, now: datetime) -> str:
+    """What an approver needs at a glance. The arguments are whole, because they are what is approved."""
+    waited, left = _format_duration(now - order.created_at), _format_duration(order.expires_at - now)
+    amount = None if order.amount is None else f"{order.amount:,.15g}"
+    facts = _join(amount=amount, verdict=order.evidence.recommendation, user=order.user, tenant=order.tenant)
+    return _format_block(f"{order.id}  has waited {waited}, expires in {left}", order.describe(), facts)
 
 
-def _headline(entry: LedgerEntry) -> str:
-    if entry.tool == SIMULATE:
-        return f"Simulated as {entry.run_id}"
-    if entry.tool == LOG_DECISION:
-        return "Logged"
-    return (entry.destination and _EXECUTIONS.get(entry.outcome)) or f"{entry.tool}: {entry.outcome}"
-
-
-def _row(entry: LedgerEntry) -> tuple[str | None, ...]:
-    details = (
-        entry.gate and f"{entry.gate} gate",
-        entry.approved_by and f"approved by {entry.approved_by}",
-        entry.rejected_by and f"rejected by {entry.rejected_by}",
-        entry.message if entry.outcome in ("error", "refused") else entry.action,
+def format_entry(entry: LedgerEntry) -> str:
+    """A line with the entry's id, and its details below."""
+    subject = entry.id if entry.destination else entry.decision_id or entry.run_id
+    detail = f"{entry.action} {printable(entry.arguments or '')}" if entry.action else ""
+    people = {"approved by": entry.approved_by, "rejected by": entry.rejected_by}
+    return _format_block(
+        f"{entry.time:%Y-%m-%d %H:%M:%S}  {entry.tool}  {entry.outcome}  {subject or ''}",
+        (detail or format_numbers(entry.numbers))[:_LONGEST_DETAIL],
+        _join(user=entry.user, tenant=entry.tenant, request=entry.request_id, gate=entry.gate, **people),
+        entry.outcome in ("error", "refused") and (entry.message or "")[:_LONGEST_DETAIL],
     )
-    detail = "; ".join(filter(None, details))
-    detail = detail if len(detail) <= _LONGEST_DETAIL else f"{detail[: _LONGEST_DETAIL - 3]}..."
-    subject = entry.decision_id or entry.run_id
-    return _time(entry), entry.tool, entry.outcome, subject, entry.user, entry.request_id, detail
 
 
-def _time(entry: LedgerEntry) -> str:
-    return f"{entry.time:%Y-%m-%d %H:%M:%S}"
+def format_terms(order: Order) -> str:
+    """What was ordered, by whom, and on which evidence."""
+    return "\n".join(wrap(line, len("Simulations: ")) for line in str(order.to_pending()).splitlines())
+
+
+def format_events(order: Order) -> str:
+    """Each move at its own time, and what the engine said of the last."""
+    blocks = [
+        _format_block(f"{e.time:%Y-%m-%d %H:%M:%S} UTC  {e.status:<9}  {_join(by=e.by)}", e.reason)
+        for e in order.events
+    ]
+    facts: dict[str, object] = {"gate": order.denial and order.denial.gate}
+    if receipt := order.receipt:
+        facts = {"the webhook answered": receipt.response_code, "policy": receipt.policy_snapshot_id}
+        facts["read back from"] = "the engine's record" if receipt.read_back else None
+    return "\n".join(filter(None, [*blocks, _format_block("", _join(**facts))]))
+
+
+def format_json(data: object) -> Iterator[str]:
+    """JSON in printable ASCII. An iterator is written as it is read, an item a line."""
+    if not isinstance(data, Iterator):
+        yield json.dumps(data, indent=2)
+        return
+    line = "["
+    for place, item in enumerate(data):
+        yield line + ("," if place else "")
+        line = json.dumps(item)
+    yield f"{line}\n]"
+
+
+def format_csv(entries: Iterable[LedgerEntry]) -> Iterator[str]:
+    """A heading, and a line for each entry."""
+    # `writerow` gives back what `write` does.
+    format_row = csv.writer(SimpleNamespace(write=str), lineterminator="").writerow
+    yield format_row(_CSV_COLUMNS)
+    for entry in entries:
+        yield format_row([_format_cell(getattr(entry, column)) for column in _CSV_COLUMNS])
+
+
+def _format_cell(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if not isinstance(value, str | dict):
+        return value
+    text = printable(value or "")
+    return f"'{text}" if unicodedata.normalize("NFKC", text).lstrip().startswith(tuple('=+-@"')) else text
+
+
+def _format_block(heading: str, *details: object) -> str:
+    lines = [heading, *(f"    {detail}" for detail in details if detail)]
+    return "\n".join(wrap(line, 6) for line in lines if line)
+
+
+def _join(**facts: object) -> str:
+    return ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
+
+
+def _format_duration(span: timedelta) -> str:
+    hours, minutes = divmod(max(int(span.total_seconds()), 0) // 60, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

@@ -109,5 +109,6 @@ def _find_webhook(context: Context, order: Order, organization: str, given: str 
         for url in filter(None, (*context.policy.webhooks.values(), order.webhook_url, given)):
             if digest_url(str(url)) == order.webhook_digest or fits_seal(order, url):
                 return url
-        problem = f"goes to a webhook ({order.destination!r}) that is not set here. Set it"
+        problem = f"goes to a webhook ({order.destination!r}) that is not set here. "
+        problem += "Set it (algenta-ops takes --webhook-env)"
     raise ConfigurationError(f"Nothing was sent: order {order.id} {problem}, or pass a Caller that has it.")
