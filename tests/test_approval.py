@@ -5,7 +5,7 @@ import json
 import pytest
 
 from algenta_contract import Caller, Guardrails, PendingExecution
-from algenta_contract.ledger import _ledger
+from algenta_contract.ledger import _store
 from support.script import HOOK, KEY, RISKY, SAFE, decide, execute, execute_id, log, log_run, logged, simulate
 
 QUANTITY = {"properties": {"qty": {"type": "integer"}}}
@@ -14,7 +14,7 @@ ADA = Caller(user="ada", request_id="r-1", metadata={"site": 12.0})
 
 def restart():
     """What another process has of this one's memory."""
-    _ledger._opened.cache_clear()
+    _store._open.cache_clear()
 
 
 def outcomes(driver):

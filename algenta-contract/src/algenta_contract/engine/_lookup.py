@@ -5,7 +5,7 @@ Nothing here compares the engine's clock with ours to the minute. A record is kn
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -89,14 +89,22 @@ async def find_decision(client: EngineClient, entry: LedgerEntry, others: set[st
 
 
 async def send_or_look_up(
-    send: Callable[[float], Awaitable[Outcome]], look: Callable[[], Awaitable[Outcome | None]], timeout: float
+    send: Coroutine[Any, Any, Outcome], look: Callable[[], Awaitable[Outcome | None]], timeout: float
 ) -> Outcome:
-    """Send a write, and look it up if no answer comes. The end of the timeout is kept for looking."""
-    deadline = time.monotonic() + timeout
-    outcome = await send(timeout - min(LOOK_SECONDS, timeout / 3))
-    if isinstance(outcome, Unknown):
-        return await keep_looking(look, deadline - time.monotonic()) or outcome
-    return outcome
+    """Send a write, and look it up if its answer is lost, or so late that the time would run out."""
+    deadline, sending = time.monotonic() + timeout, asyncio.create_task(send)
+
+    async def answer_or_look() -> Outcome | None:
+        is_answered = sending.done() and not isinstance(sending.result(), Unknown)
+        return sending.result() if is_answered else await look()
+
+    try:
+        await asyncio.wait([sending], timeout=timeout - min(LOOK_SECONDS, timeout / 3))
+        if sending.done() and not isinstance(sending.result(), Unknown):
+            return sending.result()
+        return await keep_looking(answer_or_look, deadline - time.monotonic()) or await sending
+    finally:
+        sending.cancel()
 
 
 async def keep_looking(look: Callable[[], Awaitable[T | None]], seconds: float) -> T | None:

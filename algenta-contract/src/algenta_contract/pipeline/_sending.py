@@ -70,7 +70,7 @@ async def send_order(
         elif is_cancelled():
             outcome = Refused.of(order.tool, "It was cancelled.", None)
         else:
-            outcome = await send_or_look_up(partial(_send, context, order, request), look, _timeout(context))
+            outcome = await send_or_look_up(_send(context, order, request), look, _timeout(context))
     return await _record(context, order, outcome)
 
 
@@ -118,7 +118,7 @@ async def follow(context: Context, order: Order, *, abandoned: bool = False) -> 
     return await wait_for_completion(read_if_ended, _timeout(context)) or order
 
 
-async def _send(context: Context, order: Order, request: Request, timeout: float) -> Outcome:
+async def _send(context: Context, order: Order, request: Request) -> Outcome:
     url = request.arguments["webhook_url"]
     signature = {TOKEN_FIELD: sign(order, context.secret, context.store.now())} if context.secret else {}
     execution = Request(EXECUTE_DECISION, {}, meta=request.meta).with_arguments(
@@ -128,7 +128,7 @@ async def _send(context: Context, order: Order, request: Request, timeout: float
         metadata=order.payload | signature or None,
     )
     parser = context.client.hiding(url, *signature.values())
-    return await context.client.send(execution, timeout=timeout, parser=parser)
+    return await context.client.send(execution, timeout=_timeout(context), parser=parser)
 
 
 async def _record(context: Context, sent: Order, outcome: Outcome) -> Outcome:

@@ -68,9 +68,7 @@ async def write(
     elif is_cancelled():
         outcome = Refused.of(request.tool, "It was cancelled.", None)
     elif look:
-        outcome = await send_or_look_up(
-            lambda seconds: context.client.send(to_send, timeout=seconds), look, timeout
-        )
+        outcome = await send_or_look_up(context.client.send(to_send, timeout=timeout), look, timeout)
     else:
         outcome = await context.client.send(to_send)
     return await _complete(context, entry, outcome)
