@@ -1,7 +1,9 @@
 """Keeps every test on loopback and away from the developer's own settings."""
 
+import atexit
 import os
 import sys
+import tempfile
 
 import pytest
 
@@ -9,6 +11,11 @@ os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
 os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Many tests start a Python that imports a framework.
+
+# For what runs outside a test, and for a process whose environment was copied before one.
+_state = tempfile.TemporaryDirectory()
+atexit.register(_state.cleanup)
+os.environ["XDG_STATE_HOME"] = _state.name
 
 _skipped = []
 

@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import cachetools
@@ -44,9 +45,16 @@ class Store:
         self.database, self._clock, self.is_ready = database, clock, False
         self.organizations: dict[str, str] = {}
         self._idle: list[Any] = []
-        self._writers = ThreadPoolExecutor(database.writers, "algenta-ledger")
-        # A database in memory is its one connection.
-        self._readers = ThreadPoolExecutor(_READERS, "algenta-ledger") if database.path else self._writers
+
+    # These are made by the thread that first uses them, because gevent ties a queue to its thread.
+    @cached_property
+    def _writers(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.database.writers, "algenta-ledger")
+
+    @cached_property
+    def _readers(self) -> ThreadPoolExecutor:
+        """A database in memory is its one connection."""
+        return ThreadPoolExecutor(_READERS, "algenta-ledger") if self.database.path else self._writers
 
     def now(self) -> datetime:
         """The time by the ledger's clock."""
@@ -177,7 +185,7 @@ class Store:
 
 async def _in_a_thread(threads: ThreadPoolExecutor, work: Callable[[], T], timeout: float) -> T:
     try:
-        future = threads.submit(work)
+        future = threads.submit(copy_context().run, work)
     except RuntimeError:  # Python is exiting and starts no more work, but a delivery must still be recorded.
         return work()
     waited = asyncio.wrap_future(future)
