@@ -2,9 +2,13 @@
 
 import os
 import re
+import socket
 import sqlite3
+import threading
 import time
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 from urllib.parse import parse_qsl, unquote
@@ -18,7 +22,10 @@ MEMORY: Final = "memory"
 WAIT_SECONDS: float = 10
 
 _DEFAULT = "default:"
-_SQLITE_URL = re.compile(r"sqlite(\+\w+)?:///(?!:memory:)(?P<path>[^?]+)(\?(timeout=[\d.]+|check_\w+=\w+))?")
+_NO_HOME = Path("~", "ledger.db")
+_SQLITE_URL = re.compile(
+    r"sqlite(\+\w+)?:///(?!:memory:)(?P<path>[^?]+)([?&](timeout=[\d.]+|check_\w+=\w+))*"
+)
 # Unlike urlsplit, this lets a password hold any character but @, as SQLAlchemy's URLs do.
 _POSTGRES_URL = re.compile(
     r"postgres(ql)?(\+\w+)?://((?P<user>[^:/@]*)(:(?P<password>[^@]*))?@)?"
@@ -57,6 +64,8 @@ class SQLite:
     def check_creatable(self) -> None:
         """Raise unless the file could be made."""
         assert self.path is not None
+        if self.path == _NO_HOME:
+            raise LedgerError(f"This user has no home folder for the ledger. Set {LEDGER_VARIABLE}.")
         folder = next(filter(os.path.exists, self.path.parents)) if self._private else self.path.parent
         if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
             raise LedgerError(
@@ -65,6 +74,8 @@ class SQLite:
 
     def connect(self) -> sqlite3.Connection:
         """A connection that any one thread at a time can use."""
+        if not self.may_exist():
+            self.check_creatable()
         if self.path and self._private:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
         connection = sqlite3.connect(
@@ -85,6 +96,10 @@ class SQLite:
                     raise
             time.sleep(0.02)
 
+    def watch(self, connection: sqlite3.Connection, seconds: float) -> Callable[[], None]:
+        """SQLite itself ends a wait for its lock."""
+        return lambda: None
+
     def begin(self, connection: sqlite3.Connection, lock: str | None, *, durable: bool) -> None:
         """Begin a transaction. Any survives a killed process, and a `durable` one a power cut too."""
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -95,7 +110,8 @@ class PostgreSQL:
     """A server, perhaps behind a pooler. So nothing outlives a transaction: no setting, lock or statement."""
 
     writers, placeholder, path = 4, "%s", "PostgreSQL"
-    find_table = "SELECT 1 WHERE to_regclass(?) IS NOT NULL"
+    # `to_regclass` would answer from a cache, which misses a table that was made while we waited for a lock.
+    find_table = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
 
     def __init__(self, url: re.Match[str]) -> None:
         try:
@@ -114,7 +130,7 @@ class PostgreSQL:
         schemas = [given.pop(name, None) for name in ("schema", "currentSchema", "search_path")]
         self._schemas = next(filter(None, schemas), "")
         patience = {"connect_timeout": WAIT_SECONDS, "keepalives_idle": 5, "tcp_user_timeout": 10_000}
-        self._options: dict[str, Any] = patience | given
+        self._options: dict[str, Any] = patience | given | {"client_encoding": "utf8"}
         self.secrets = (url[0], given.get("password", ""))
 
     def may_exist(self) -> bool:
@@ -127,6 +143,27 @@ class PostgreSQL:
 
     def prepare(self, connection: Any) -> None:
         """A server needs nothing."""
+
+    def watch(self, connection: Any, seconds: float) -> Callable[[], None]:
+        """Hang up after so many seconds, unless the function that this gives is called first.
+
+        A frozen server or pooler still acknowledges packets, so no timeout of libpq's ends the wait for it.
+        That wait would hold one of the store's few threads, and the exit of the process, for good.
+        """
+        line = socket.fromfd(connection.fileno(), socket.AF_INET, socket.SOCK_STREAM)
+
+        def hang_up() -> None:
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+
+        def stop() -> None:
+            timer.cancel()
+            line.close()
+
+        timer = threading.Timer(seconds, hang_up)
+        with suppress(RuntimeError):  # Python is exiting, and starts no thread.
+            timer.start()
+        return stop
 
     def begin(self, connection: Any, lock: str | None, *, durable: bool) -> None:
         """Begin a transaction, in one round trip. A worker that freezes inside one loses its lock."""
@@ -149,7 +186,10 @@ def resolve_url(url: str | None) -> str:
     url = str(url or "").strip() or os.environ.get(LEDGER_VARIABLE, "").strip()
     if found := _SQLITE_URL.fullmatch(url):  # A later change of folder must not make it another file.
         return f"sqlite:///{Path(found['path']).absolute()}"
-    return url or f"{_DEFAULT}{platformdirs.user_state_path('algenta-adapters', False) / 'ledger.db'}"
+    try:
+        return url or f"{_DEFAULT}{platformdirs.user_state_path('algenta-adapters', False) / 'ledger.db'}"
+    except RuntimeError:  # As in a container with an unknown user. Whatever writes nothing must still work.
+        return f"{_DEFAULT}{_NO_HOME}"
 
 
 def database_at(url: str) -> Database:

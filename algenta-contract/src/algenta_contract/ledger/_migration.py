@@ -12,9 +12,9 @@ from typing import Any
 from ..types import _json
 from ..types._asks import scope
 from ..types._entry import LedgerEntry
-from ..types._order import STOPPED, Order, twin_key
+from ..types._order import Order, twin_key
 from ..types._outcomes import ExecutionBlocked
-from ..types._profiles import EXECUTE_DECISION
+from ..types._profiles import EXECUTE_DECISION, NUMBERS
 from ._states import MOVES
 from ._tables import Transaction
 
@@ -23,10 +23,15 @@ _PAGE = 1000
 _TIME_TO_ANSWER = timedelta(days=1)
 
 
+def lock_out_old_workers(txn: Transaction) -> None:
+    """Renaming their table waits for an open transaction, and lets no other begin. Only its owner may."""
+    txn.execute(f"ALTER TABLE {_ENTRIES} RENAME TO {_ENTRIES}_1")
+
+
 def migrate(txn: Transaction) -> None:
     """Copy every entry, and drop the old tables."""
-    # Renaming waits for an old worker's open transaction, and then keeps that worker out.
-    txn.execute(f"ALTER TABLE {_ENTRIES} RENAME TO {_ENTRIES}_1")
+    lock_out_old_workers(txn)
+    txn.take_time()
     page, last = f"SELECT id, entry FROM {_ENTRIES}_1 WHERE id > ? ORDER BY id LIMIT {_PAGE}", ""
     while rows := txn.execute(page, last).fetchall():
         last = rows[-1][0]
@@ -36,14 +41,22 @@ def migrate(txn: Transaction) -> None:
                 "organization": old["scope"],
                 "simulation_key": next(spent, "").removeprefix("evidence:") or None,
                 "simulated_at": old["sent_at"],
+                "lease_expires_at": old.get("deadline"),
             }
-            entry = LedgerEntry.model_validate({k: v for k, v in old.items() if v is not None} | renamed)
+            known = {name: value for name, value in old.items() if value is not None}
+            entry = LedgerEntry.model_validate(_shown_to_approver(old) | known | renamed)
             if entry.tool == EXECUTE_DECISION and entry.outcome in MOVES:
                 txn.save_order(_as_order(entry, old, txn.now), migrated=True)
             else:
                 txn.save_call(entry)
     txn.execute(f"DROP TABLE {_ENTRIES}_1")
     txn.execute(f"DROP TABLE {_CLAIMS}")
+
+
+def _shown_to_approver(old: dict[str, Any]) -> dict[str, Any]:
+    """The rejection of what another ledger had asked has its evidence only here."""
+    shown = old.get("pending") or {}
+    return shown | {"numbers": {name: shown[name] for name in NUMBERS if shown.get(name) is not None}}
 
 
 def _as_order(entry: LedgerEntry, old: dict[str, Any], now: datetime) -> Order:
@@ -74,10 +87,13 @@ def _as_order(entry: LedgerEntry, old: dict[str, Any], now: datetime) -> Order:
         order = order.moved("pending", entry.time, entry.user)
     if entry.outcome == "rejected":
         order = order.moved("rejected", entry.time, entry.rejected_by, entry.message)
+    elif entry.lease_expires_at:  # An old worker may still be sending it.
+        order = order.leased(
+            entry.time, entry.lease_expires_at - entry.sent_at, entry.approved_by or entry.user
+        )
     elif entry.outcome != "pending":
         order = order.moved("sending", entry.time, entry.approved_by or entry.user)
-        reason = entry.message or (STOPPED if entry.outcome == "unknown" else None)
-        order = order.moved(entry.outcome, entry.time, reason=reason)  # type: ignore[arg-type]
+        order = order.moved(entry.outcome, entry.time, reason=entry.message)  # type: ignore[arg-type]
     denial = entry.gate and ExecutionBlocked.model_validate(old["answer"]["execution"])
     state = {name: getattr(entry, name) for name in ("receipt", "approved_by", "rejected_by")}
     return Order.model_validate(

@@ -18,8 +18,9 @@ import cachetools
 
 from ..types._errors import LedgerError
 from ..types._secrets import Redactor
+from . import _databases
 from ._databases import LEDGER_VARIABLE, Database, SQLite, database_at
-from ._migration import migrate
+from ._migration import lock_out_old_workers, migrate
 from ._tables import CALLS, FORMAT, INDEX, KEYS, ORDERS, VERSION, Transaction, create_tables
 
 T = TypeVar("T")
@@ -64,9 +65,9 @@ class Store:
         """Run work that writes nothing. If there is no ledger yet, this gives `None`, and makes none."""
 
         def run() -> T | None:
-            if not self._prepare(create=False):
+            if not self._prepare(timeout, create=False):
                 return None
-            with self._transaction(None) as txn:
+            with self._transaction(None, timeout) as txn:
                 return work(txn)
 
         return await _in_a_thread(self._readers, run, timeout)
@@ -82,14 +83,14 @@ class Store:
         deadline = math.inf if late else time.monotonic() + timeout
 
         def run() -> T:
-            self._prepare(create=True)
-            with self._transaction(lock, durable=durable) as txn:
+            self._prepare(timeout, create=True)
+            with self._transaction(lock, timeout, durable=durable) as txn:
                 result = work(txn)
                 if time.monotonic() > deadline:
                     raise _stalled(timeout)
                 return result
 
-        return await _in_a_thread(self._writers, run, timeout)
+        return await _in_a_thread(self._writers, run, timeout, late=late)
 
     async def probe(self, timeout: float) -> bool:
         """Whether the ledger exists yet. It changes nothing, and raises if a write would fail."""
@@ -98,9 +99,11 @@ class Store:
             if isinstance(self.database, SQLite) and not self.database.may_exist():
                 self.database.check_creatable()
                 return False
-            with self._transaction(NO_LOCK, commit=False) as txn:
+            with self._transaction(NO_LOCK, timeout, commit=False) as txn:
                 if (version := self._format(txn)) != FORMAT:
                     txn.execute(f"CREATE TABLE {VERSION}_probe (probe INTEGER)")
+                if version == 1:
+                    lock_out_old_workers(txn)
                 for table in (CALLS, ORDERS, INDEX, KEYS) if version == FORMAT else ():
                     txn.execute(f"INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0")
                     txn.execute(f"UPDATE {table} SET organization = organization WHERE 1 = 0")
@@ -116,14 +119,14 @@ class Store:
             while True:
                 self._idle.pop().close()
 
-    def _prepare(self, *, create: bool) -> bool:
+    def _prepare(self, timeout: float, *, create: bool) -> bool:
         """Of the threads and processes that start together, one makes the tables and the rest find them."""
         if self.is_ready or not (create or self.database.may_exist()):
             return self.is_ready
-        with self._transaction(None) as txn:
+        with self._transaction(None, timeout) as txn:
             version = self._format(txn)
         if version != FORMAT and (version or create):
-            with self._transaction(_TABLES_LOCK, durable=True, first=True) as txn:
+            with self._transaction(_TABLES_LOCK, timeout, durable=True, first=True) as txn:
                 if (version := self._format(txn)) != FORMAT:
                     for statement in create_tables():
                         txn.execute(statement)
@@ -144,46 +147,64 @@ class Store:
 
     @contextmanager
     def _transaction(
-        self, lock: str | None, *, durable: bool = False, first: bool = False, commit: bool = True
+        self,
+        lock: str | None,
+        timeout: float,
+        *,
+        durable: bool = False,
+        first: bool = False,
+        commit: bool = True,
     ) -> Iterator[Transaction]:
         database = self.database
+        seconds = max(timeout, _databases.WAIT_SECONDS) + 1  # So that the database's own error comes first.
         try:
-            connection = self._begin(lock, durable=durable, first=first)
+            connection, stop_watch = self._begin(lock, seconds, durable=durable, first=first)
             try:
-                yield Transaction(connection, database.placeholder, self.now())
+                yield Transaction(connection, database.placeholder, self.now(), stop_watch)
                 connection.execute("COMMIT" if commit else "ROLLBACK")
             except BaseException:
                 with suppress(database.error):
                     connection.rollback()
                 raise
             finally:
-                self._idle.append(connection)
+                stop_watch()
+                if _is_broken(connection):
+                    connection.close()
+                else:
+                    self._idle.append(connection)
             return
         except (database.error, OSError) as error:
             cause = Redactor(database.secrets).message(str(error).strip().partition("\n")[0])
         # Raised out here, so as not to chain the driver's exception, which can hold the URL.
         raise LedgerError(f"The ledger's database failed: {cause.rstrip('.')}. {_ADVICE}")
 
-    def _begin(self, lock: str | None, *, durable: bool, first: bool) -> Any:
-        """A connection in a transaction. One that the server has dropped while it was idle is replaced."""
+    def _begin(
+        self, lock: str | None, seconds: float, *, durable: bool, first: bool
+    ) -> tuple[Any, Callable[[], None]]:
+        """A connection in a transaction, and what stops its watch. One that died while idle is replaced."""
         while True:
             try:
                 connection, reused = self._idle.pop(), True
             except IndexError:
                 connection, reused = self.database.connect(), False
+            stop_watch = self.database.watch(connection, seconds)
             try:
                 if first:
                     self.database.prepare(connection)
                 self.database.begin(connection, lock, durable=durable)
-                return connection
+                return connection, stop_watch
             except self.database.error:
-                dropped = reused and getattr(connection, "closed", False)
+                stop_watch()
+                dropped = reused and _is_broken(connection)
                 connection.close()
                 if not dropped:
                     raise
+                self.close()  # The others have probably met the same fate.
 
 
-async def _in_a_thread(threads: ThreadPoolExecutor, work: Callable[[], T], timeout: float) -> T:
+async def _in_a_thread(
+    threads: ThreadPoolExecutor, work: Callable[[], T], timeout: float, *, late: bool = False
+) -> T:
     try:
         future = threads.submit(copy_context().run, work)
     except RuntimeError:  # Python is exiting and starts no more work, but a delivery must still be recorded.
@@ -192,8 +213,14 @@ async def _in_a_thread(threads: ThreadPoolExecutor, work: Callable[[], T], timeo
     waited.add_done_callback(lambda done: done.cancelled() or done.exception())  # Its caller may be gone.
     await asyncio.wait([waited], timeout=timeout)
     if not waited.done():
+        if not late:
+            future.cancel()  # If it has not begun, it need not hold up the calls behind it.
         raise _stalled(timeout)
     return waited.result()
+
+
+def _is_broken(connection: Any) -> bool:
+    return getattr(connection, "closed", False)  # Only a connection to a server breaks.
 
 
 def _stalled(seconds: float) -> LedgerError:

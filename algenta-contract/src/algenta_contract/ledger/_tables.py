@@ -4,7 +4,7 @@ A call or an order is stored whole, as JSON in `body`. The other columns are the
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -75,11 +75,16 @@ class Search:
 
 @dataclass(frozen=True)
 class Transaction:
-    """One transaction. `now` is read after its lock is taken, so it never lies before an earlier writer's."""
+    """One transaction. `now` is read after its lock is taken, so it never lies before an earlier writer's.
+
+    Attributes:
+        take_time: Keeps the store from hanging up on it, for work that grows with the ledger.
+    """
 
     connection: Any
     placeholder: str
     now: datetime
+    take_time: Callable[[], None]
 
     def execute(self, statement: str, *values: Any) -> Any:
         """Run a statement that has a `?` for each value, and give its cursor."""
@@ -152,6 +157,7 @@ class Transaction:
             f"INSERT INTO {KEYS} VALUES (?, ?) ON CONFLICT (digest) DO UPDATE SET organization = ?",
             *(digest, organization, organization),
         )
+        self.take_time()
         for table in (CALLS, ORDERS, INDEX) if organization != digest else ():
             self.execute(f"UPDATE {table} SET organization = ? WHERE organization = ?", organization, digest)
         return organization

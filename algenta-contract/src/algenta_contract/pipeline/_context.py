@@ -85,7 +85,10 @@ class Context:
         """Where the engine will not tell, the digest of its address and the key stands in."""
         sender, organizations = self.client.sender, self.store.organizations
         told = await read_organization(self.client)
-        organization = await self.write(lambda txn: txn.adopt(sender.scope, told), told or sender.scope)
+        # A large migrated ledger can take longer than a call waits, and must not begin again each time.
+        organization = await self.write(
+            lambda txn: txn.adopt(sender.scope, told), told or sender.scope, late=True
+        )
         if len(organizations) >= _MOST_LOGINS:
             organizations.clear()
         organizations[sender.login] = organization
