@@ -1,18 +1,15 @@
-"""A database that version 1 of the ledger wrote still opens whole, and its claims still hold."""
+"""A database of each format that was released still opens whole, and what it holds still counts."""
 
 import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import pytest
-
-from algenta_contract import Caller, Guardrails, Ledger
+from algenta_contract import Caller, Guardrails, Ledger, Orders
 from algenta_contract.adapter import Gateway, Request, Run, Settings
 from algenta_contract.engine._senders import HttpSender
-from algenta_contract.types import _json
 
-DUMP = Path(__file__).with_name("saved") / "ledger-1.sql"
+SAVED = Path(__file__).with_name("saved")
 KEY, HOOK = "de_test_saved_ledger", "https://hooks.example/orders"
 
 
@@ -24,46 +21,59 @@ def gateway_to(stub, ledger_url, **guardrails):
     return Gateway(Settings(profile="execute", guardrails=rules, ledger_url=ledger_url), sender)
 
 
-@pytest.fixture
-def url(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
-        database.executescript(DUMP.read_text(encoding="utf-8"))
-    yield (url := f"sqlite:///{tmp_path}/ledger.db")
-    Ledger(url).store.close()
+def restore(version, folder):
+    with closing(sqlite3.connect(folder / "ledger.db")) as database:
+        database.executescript((SAVED / f"ledger-{version}.sql").read_text(encoding="utf-8"))
+    return f"sqlite:///{folder}/ledger.db"
 
 
-def test_every_entry_loads_with_every_field(url, tmp_path, algenta_stub):
-    ledger = gateway_to(algenta_stub, url).ledger
-    with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
-        rows = database.execute("SELECT entry FROM algenta_ledger_entries ORDER BY time").fetchall()
+def stored(folder, query):
+    with closing(sqlite3.connect(folder / "ledger.db")) as database:
+        return [json.loads(text) for [text] in database.execute(query)]
 
-    assert json.loads(json.dumps(_json.to_plain(ledger.find()))) == [json.loads(text) for [text] in rows]
+
+def test_every_entry_of_format_1_keeps_each_documented_attribute(tmp_path, algenta_stub):
+    ledger = Ledger(gateway_to(algenta_stub, restore(1, tmp_path)))
+    before = stored(tmp_path, "SELECT entry FROM algenta_ledger_entries ORDER BY time")
+    texts = "id tool outcome decision_id run_id user request_id agent_run call_id trace_id approved_by"
+    texts += " rejected_by action rationale inputs destination gate message"
+    defaults = dict.fromkeys(texts.split()) | {"numbers": {}, "metadata": {}, "simulations": 0}
+
+    for old, entry in zip(before, ledger.find(), strict=True):
+        new = entry.to_dict()
+        assert {name: new[name] for name in defaults} == {n: old.get(n, v) for n, v in defaults.items()}
+        assert abs(entry.time.timestamp() - old["sent_at"]) < 1e-5
+        for name in ("receipt", "pending"):
+            parts = {part: value for part, value in old.get(name, {}).items() if part != "seal"}
+            assert (parts.items() <= new[name].items()) if parts else new[name] is None
     executions = [entry.outcome for entry in ledger.find() if entry.tool == "execute_decision"]
     assert executions == ["delivered", "failed", "blocked", "error", "unknown", "pending", "rejected"]
     assert [entry.run_id for entry in ledger.find(user="Zoë\0")] == ["run_0001"] * 3
-    assert ledger.find(outcome="delivered")[0].receipt.is_delivered()
 
 
-def test_its_claims_and_answers_still_count(url, algenta_stub):
-    gateway = gateway_to(algenta_stub, url, max_executions=1)
-    again = Request("execute_decision", {"decision_id": "dec_0001"}, run=Run("first"), step=3)
+def test_the_claims_and_answers_of_format_1_still_count(tmp_path, algenta_stub):
+    gateway = gateway_to(algenta_stub, restore(1, tmp_path), max_executions=1)
     spent = Request("log_decision", {"chosen_action": "restock", "run_id": "run_0001"})
-    limited = gateway.acting_for(Caller(request_id="first"))
 
-    assert gateway.call(again).execution.is_delivered()
+    def execute(number, **fields):
+        return Request("execute_decision", {"decision_id": f"dec_000{number}"}, **fields)
+
     assert "already backs the decision dec_0001" in gateway.call(spent).text
-    assert "limit of 1" in limited.call(Request("execute_decision", {"decision_id": "dec_0002"})).text
-    assert algenta_stub.calls() == []
+    assert gateway.call(execute(1)).execution.gate == "idempotency"
+    assert [gateway.call(execute(number)).status for number in (2, 6, 7)] == ["failed", "pending", "rejected"]
+    assert "limit of 1" in gateway.acting_for(Caller(request_id="first")).call(execute(4)).text
+    assert "limit of 1" in gateway.call(execute(4, run=Run("first"))).text
+    assert "may have been delivered" in gateway.acting_for(Caller(request_id="fifth")).call(execute(4)).text
+    assert algenta_stub.calls("execute_decision") == algenta_stub.calls("log_decision") == []
 
 
-def test_its_pending_execution_can_still_be_approved(url, algenta_stub):
-    gateway = gateway_to(algenta_stub, url, require_approval=True)
-    [entry] = gateway.ledger.find(outcome="pending")
-    while entry.decision_id not in algenta_stub.engine.decisions:
-        algenta_stub.engine.handle("log_decision", {"chosen_action": "restock"}, KEY)
+def test_a_pending_execution_of_format_1_can_still_be_approved(tmp_path, algenta_stub):
+    orders = Orders(gateway_to(algenta_stub, restore(1, tmp_path)).acting_for)
+    [order] = orders.find(status="pending")
+    logged = {"chosen_action": "restock", "run_id": order.evidence.run_id, **order.evidence.numbers}
+    while order.decision_id not in algenta_stub.engine.decisions:
+        algenta_stub.engine.handle("log_decision", logged, KEY)
 
-    assert (
-        gateway.call(Request.approving(entry.pending, "Ada", Caller(metadata={"ticket": 7}))).word
-        == "delivered"
-    )
-    assert [delivery.decision_id for delivery in algenta_stub.engine.deliveries] == [entry.decision_id]
+    assert orders.approve(order.id, by="Grace").status == "delivered"
+    [delivery] = algenta_stub.engine.deliveries
+    assert (delivery.decision_id, delivery.metadata) == (order.decision_id, {"ticket": 7})
