@@ -1,4 +1,4 @@
-"""The ledger in memory, in SQLite, in a real PostgreSQL and behind PgBouncer, through the contract's Gateway."""
+"""The ledger in memory, in SQLite, in a real PostgreSQL and behind PgBouncer."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from algenta_contract import AlgentaError, Caller, ConfigurationError, Ledger, LedgerError
+from algenta_contract import Caller, ConfigurationError, Ledger, LedgerError
 from algenta_contract.adapter import Request, Run, check
 from algenta_stub._port import reserved_port
 from support import racer
@@ -125,7 +125,7 @@ def test_without_a_default_ledger_nothing_is_executed_and_the_rest_works(
     assert gateway.call(Request("get_contract", {})).status == gateway.call(simulation()).status == "ok"
     outcome = gateway.call(execution(logged(stub)))
     assert (outcome.status, outcome.recoverable_by) == ("error", "developer")
-    with pytest.raises(AlgentaError, match="ALGENTA_LEDGER_URL"):
+    with pytest.raises(LedgerError, match="ALGENTA_LEDGER_URL"):
         orders_at(stub.url, None).place("restock", {"sku": "TEA"})
     finding = check_ledger(stub.url, None)
     assert finding.status == "failed"
@@ -231,7 +231,7 @@ def test_a_commit_that_stalls_leaves_no_order_that_was_never_sent(ledger_url, st
         orders = orders_at(stub.url, freezer.url, max_executions=1)
         eventually(lambda: orders.resume() == [])
         freezer.freeze_at_commit(arrives=arrives)
-        with pytest.raises(AlgentaError, match="did not answer within 1 s"):
+        with pytest.raises(LedgerError, match="did not answer within 1 s"):
             orders.place("restock", {"sku": "TEA"}, caller=Caller(request_id="one"))
         if arrives:
             assert run_sql(ledger_url, "SELECT status FROM algenta_ledger_orders") == [("sending",)]

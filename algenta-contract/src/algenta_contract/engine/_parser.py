@@ -56,7 +56,7 @@ class ReplyParser:
                 return Unknown.of(request.tool, request.arguments.get("decision_id"), message)
             case Fault():
                 return Failed(f"{request.tool} failed: {message}")
-        return Failed(str(error), "developer")
+        return Failed(str(error), "developer", cause=error)
 
     def _parse_engine_error(self, tool: str, error: EngineError, writing: bool) -> Failed:
         if error.status == 401:
