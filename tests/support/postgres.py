@@ -143,7 +143,7 @@ class Freezer:
         self._frozen = True
 
     def freeze_at_commit(self, *, arrives):
-        """Freeze when the next order is committed: just before that `arrives` at the server, or just after."""
+        """Freeze at the next order's COMMIT: after that `arrives` at the server, or else before."""
         self._cue = arrives
 
     def lose_connections(self):
