@@ -1,138 +1,321 @@
-"""What the ledger costs: a write, and `find` among a thousand entries and among a million.
+"""What the ledger costs, on SQLite and on a temporary PostgreSQL. It prints a Markdown table.
 
-uv run python benchmarks/ledger.py [--rows 1000000] [--postgres]
+uv run python benchmarks/ledger.py [--orders 1000000] [--only sqlite]
 
-A write is its whole way through the ledger and the default rules, to an engine that answers at once.
+Unless a row names the stub, the engine is an object that answers at once. So a figure is all of our own work
+for a call: its rules, its audit record and its transactions, each order's with a real fsync.
+Short times are medians. It needs about 4 GB of temporary disk space.
 """
 
 import argparse
 import asyncio
-import json
-import random
+import contextlib
+import itertools
+import multiprocessing
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
+import uuid
 from collections import defaultdict
+from datetime import timedelta
 from pathlib import Path
 
-import sqlalchemy as sql
-from msgspec.structs import replace
-
-from algenta_contract import Guardrails, Ledger
-from algenta_contract.ledger import Writer
-from algenta_contract.ledger._memory import MAX_ENTRIES
-from algenta_contract.rules import Policy
-from algenta_contract.types._calls import Data, Executed, Request, Run
+from algenta_contract import Budget, Caller, Guardrails, Orders
+from algenta_contract.adapter import Gateway, Request, Run, Sender, Settings
+from algenta_contract.ledger._tables import CALLS, INDEX, ORDERS
+from algenta_stub import StubServer
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from support.postgres import postgres_server
-from support.script import HOOK, simulate
+from support.postgres import connected, in_new_schema, postgres_server, run_sql
+from support.racer import orders_at, restock
+from support.script import HOOK, KEY, simulate, text_result
 
-OWNER, REPEATS = "benchmark", 200
-NUMBERS = {"confidence": 0.9, "expected_value": 600.0, "probability_of_loss": 0.0, "p5_downside": 300.0}
-FINDS = {
-    "decision_id": lambda n: {"decision_id": f"dec_{n}"},
-    "run_id": lambda n: {"run_id": f"run_{n}"},
-    "request_id": lambda n: {"request_id": f"request_{n}"},
-    "user, limit=10": lambda n: {"user": f"user_{n % 20}", "limit": 10},
-    "decision_id, outcome": lambda n: {"decision_id": f"dec_{n}", "outcome": "delivered"},
-    "outcome=unknown": lambda n: {"outcome": "unknown"},
-    "limit=10": lambda n: {"limit": 10},
+REPEATS, LINES, WORKERS, ORDERS_EACH, LONG_REQUEST = 60, 200, 4, 200, 100_000
+SIMULATION = {
+    "confidence": 0.9,
+    "expected_value": 600.0,
+    "p5_downside": 300.0,
+    "recommended_action": "proceed",
 }
-# Three rows for each order, each with the text of a real entry. Ten of them are unknown.
-FILL = """
-INSERT INTO algenta_ledger_entries (id, time, scope, owner, tool, decision_id, run_id,
-    request_id, agent_run, call_id, "user", outcome, entry)
-WITH RECURSIVE numbers(n) AS
-    (SELECT CAST(:start AS INTEGER) UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :stop)
-SELECT 'id_' || n, n, :owner, :owner, 'execute_decision', 'dec_' || (n / 3), 'run_' || (n / 3),
-    'request_' || (n / 3), 'agent_' || (n / 3), 'call_' || n, 'user_' || (n / 3 % 20),
-    CASE WHEN n < 10 THEN 'unknown' WHEN n % 3 = 2 THEN 'delivered' ELSE 'ok' END, :entry
-FROM numbers
-"""
+WITH_BUDGET = Guardrails(budget=Budget(1e12, per=timedelta(days=1)))
+ASKING = Caller(guardrails=Guardrails(require_approval=True))
+DATABASES = {"sqlite": "SQLite (the default)", "postgresql": "PostgreSQL"}
+FINDS = {
+    'status="pending"': {"status": "pending"},
+    'status="unknown"': {"status": "unknown"},
+    "request_id=": {"request_id": "request7"},
+    "user=, limit=10": {"user": "user7", "limit": 10},
+    'user=, status="pending"': {"user": "user7", "status": "pending"},
+    'tenant=, status="failed"': {"tenant": "tenant7", "status": "failed"},
+    "limit=10": {"limit": 10},
+}
 
 
-async def time_writes(ledger, orders):
-    """The median milliseconds of the last orders' writes, by tool."""
-    policy = Policy("execute", Guardrails(), {"default": HOOK})
-    writer, samples = Writer(ledger, OWNER, policy, None), defaultdict(list)
-    for n in range(orders):
-        run, ids = Run(), {"run_id": f"r{n}", "decision_id": f"d{n}"}
-        receipt = {"decision_id": f"d{n}", "execution_status": "delivered", "webhook_url": HOOK}
-        for tool, arguments, answer in [
-            ("simulate", simulate().arguments, Data(json.dumps({"run_id": f"r{n}", **NUMBERS}))),
-            ("log_decision", {"chosen_action": "restock", "run_id": f"r{n}"}, Data(json.dumps(ids))),
-            ("execute_decision", {"decision_id": f"d{n}"}, Executed(receipt)),
-        ]:
+class InstantEngine(Sender):
+    def __init__(self, tools):
+        super().__init__("benchmark", 60)
+        self._tools, self._decisions = tools, {}
 
-            async def send(request, answer=answer):
-                return answer
+    async def list_tools(self, *, refresh):
+        return self._tools
 
-            request, start = Request(tool, arguments, f"c{n}", run=run, step=1), time.perf_counter()
-            outcome = await writer.write(request, send, 60, lambda: False)
-            samples[tool].append(time.perf_counter() - start)
-            assert outcome.word == answer.word, outcome
-            run.saw(outcome)
-    return {tool: statistics.median(times[-1000:]) * 1000 for tool, times in samples.items()}
+    async def call_tool(self, tool, arguments, meta, timeout):
+        new_id, decision_id = str(uuid.uuid4()), arguments.get("decision_id")
+        if tool.name == "log_decision":
+            self._decisions[new_id] = arguments
+        replies = {
+            "get_me": {"org": {"id": "org"}},
+            "simulate": {"run_id": new_id, **SIMULATION},
+            "log_decision": {"decision_id": new_id},
+            "get_decision": self._decisions.get(decision_id),
+            "execute_decision": {"decision_id": decision_id, "execution_status": "delivered"},
+        }
+        return text_result(replies[tool.name])
 
 
-def print_writes(name, ledger, orders):
-    medians = asyncio.run(time_writes(ledger, orders))
-    print(f"{name}, ms a write:", ", ".join(f"{tool} {ms:.3f}" for tool, ms in medians.items()))
+def instant_gateway(tools, ledger_url, actions=(restock,)):
+    rules = Guardrails(webhook_url=HOOK)
+    settings = Settings(profile="execute", actions=actions, guardrails=rules, ledger_url=ledger_url)
+    return Gateway(settings, InstantEngine(tools))
 
 
-def time_storing(ledger):
-    """The store's own part of a write: its entry is put once before the send and once after."""
+async def place(orders, caller=None, status="delivered"):
+    order = await orders.place_async("restock", {"sku": uuid.uuid4().hex}, caller=caller)
+    assert (order.status, order.duplicate) == (status, False), order
+    return order
+
+
+async def decide(gateway):
+    """The three calls of a model."""
+    run = Run()
+
+    async def call(tool, **arguments):
+        return await gateway.call_async(Request(tool, arguments, tool, run, uuid.uuid4().hex))
+
+    run_id = (await call("simulate", **simulate().arguments)).entry.run_id
+    decision_id = (await call("log_decision", chosen_action=run_id, run_id=run_id)).entry.decision_id
+    assert (await call("execute_decision", decision_id=decision_id)).status == "delivered"
+
+
+async def median_ms(work, clock=time.perf_counter, repeats=REPEATS):
     samples = []
-    for entry in ledger.find(limit=3000):
-        done = replace(entry, id=f"new {entry.id}", claims=tuple(f"new {claim}" for claim in entry.claims))
-        sent, start = replace(done, outcome="unknown"), time.perf_counter()
-        assert ledger.store.put(sent, ())
-        assert ledger.store.put(done, ["unknown"])
-        samples.append(time.perf_counter() - start)
+    for _ in range(repeats):
+        start = clock()
+        await work()
+        samples.append(clock() - start)
     return statistics.median(samples) * 1000
 
 
-def time_find(ledger, wanted, rows):
-    rng, samples = random.Random(0), []
-    for _ in range(REPEATS):
-        where, start = wanted(rng.randrange(4, rows // 3)), time.perf_counter()
-        assert ledger.find(**where)
-        samples.append(time.perf_counter() - start)
-    return statistics.median(samples) * 1000
+async def peak_kb(work):
+    samples = []
+    for _ in range(5):
+        tracemalloc.start()
+        await work()
+        samples.append(tracemalloc.get_traced_memory()[1] / 1000)
+        tracemalloc.stop()
+    return statistics.median(samples)
 
 
-def in_database(url, rows):
-    ledger, engine = Ledger(url, OWNER), sql.create_engine(url, poolclass=sql.NullPool)
-    print_writes(engine.name, ledger, 100)
-    with engine.begin() as connection:
-        entry = connection.scalar(sql.text("SELECT entry FROM algenta_ledger_entries ORDER BY time DESC"))
-        connection.execute(sql.text("DELETE FROM algenta_ledger_entries"))
-    medians = defaultdict(list)
-    for start, stop in [(0, 1000), (1000, rows)]:
-        with engine.begin() as connection:
-            if engine.name == "sqlite":
-                connection.exec_driver_sql("PRAGMA cache_size=-500000")
-            connection.execute(sql.text(FILL), {"start": start, "stop": stop, "owner": OWNER, "entry": entry})
-            if engine.name == "postgresql":  # As autovacuum would, within a minute.
-                connection.exec_driver_sql("ANALYZE")
-        for name, wanted in FINDS.items():
-            medians[name].append(time_find(ledger, wanted, stop))
-    for name, (few, many) in medians.items():
-        print(f"  find({name}): {few:.2f} ms among 1,000, {many:.2f} ms among {rows:,}")
-    ledger.store.close()
+def multiply(url, first, second, count, *, one_request):
+    """Add copies of a delivered order, of the last hours. The second order shows which keys orders share.
+
+    The copies under one request id come with their calls. The others have 1,000 users in 100 tenants.
+    """
+    numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
+    own = {name: f"{name} || n" for name in ("id", "decision_id", "run_id", "agent_run", "call_key")}
+    own |= {"time": f"time - 1 - ({count} - n) * {20 * 3600 / count}"}
+    if not one_request:
+        own |= {
+            "request_id": "'request' || n",
+            "user_id": "'user' || n % 1000",
+            "tenant": "'tenant' || n % 100",
+        }
+    shared = f"SELECT key FROM {INDEX} WHERE order_id = '{second.id}'"
+    listed = {"key": f"CASE WHEN key IN ({shared}) THEN key ELSE key || n END", "order_id": "order_id || n"}
+    copies = [
+        (ORDERS, own, f"id = '{first.id}'"),
+        (INDEX, listed | {"time": own["time"]}, f"order_id = '{first.id}'"),
+    ]
+    copies += [(CALLS, own, f"run_id = '{first.evidence.run_id}'")] * one_request
+    with connected(url) as db:
+        if url.startswith("sqlite"):
+            db.executescript("PRAGMA cache_size = -1000000; PRAGMA synchronous = OFF; BEGIN")
+            indexes = "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"
+        else:
+            indexes = "SELECT indexname, indexdef FROM pg_indexes WHERE schemaname = current_schema"
+            indexes += " AND indexname NOT LIKE '%pkey'"
+        indexes = db.execute(indexes).fetchall()
+        for name, _ in indexes:  # Making them again is quicker than keeping them up.
+            db.execute(f"DROP INDEX {name}")
+        for table, changed, where in copies:
+            names = [column[0] for column in db.execute(f"SELECT * FROM {table} LIMIT 0").description]
+            columns = ", ".join(changed.get(name, name) for name in names)
+            db.execute(f"CREATE TEMPORARY TABLE one AS SELECT * FROM {table} WHERE {where}")
+            db.execute(f"INSERT INTO {table} {numbers} SELECT {columns} FROM one CROSS JOIN numbers")
+            db.execute("DROP TABLE one")
+        for _, statement in indexes:
+            db.execute(statement)
+        db.commit()
+        if url.startswith("postgresql"):  # As autovacuum would.
+            db.autocommit = True
+            db.execute("VACUUM ANALYZE")
+
+
+async def measure_decisions(tools, url):
+    gateway, orders = instant_gateway(tools, url, ()), Orders(instant_gateway(tools, url).acting_for)
+    yield "A whole decision: simulate, log and execute", f"{await median_ms(lambda: decide(gateway)):.1f} ms"
+    yield "A whole order of a declared action", f"{await median_ms(lambda: place(orders)):.1f} ms"
+
+
+async def measure_long_request(tools, new_url):
+    """Both ledgers are measured in turns, so that a busy machine slows both."""
+    full_url = new_url()
+    empty, full = (Orders(instant_gateway(tools, url).acting_for) for url in (new_url(), full_url))
+    callers = {
+        "": Caller(request_id="long"),
+        ", all in a budget": Caller(request_id="long", guardrails=WITH_BUDGET),
+    }
+    multiply(
+        full_url,
+        await place(full, callers[""]),
+        await place(full, callers[""]),
+        LONG_REQUEST,
+        one_request=True,
+    )
+    for name, caller in callers.items():
+        works = [lambda orders=orders, caller=caller: place(orders, caller) for orders in (empty, full)]
+        label = f"An order after none, and after {LONG_REQUEST:,} of its request{name}"
+        for what, clock in (("CPU of this process", time.process_time), ("time", time.perf_counter)):
+            turns = [[await median_ms(work, clock, 1) for work in works] for _ in range(REPEATS)]
+            none, many = map(statistics.median, zip(*turns, strict=True))
+            yield f"{label}: {what}", f"{none:.1f}, {many:.1f} ms ({many / none:.2f}x)"
+        none, many = [await peak_kb(work) for work in works]
+        yield f"{label}: peak memory", f"{none:.0f}, {many:.0f} KB ({many / none:.2f}x)"
+
+
+async def measure_operator(tools, url, size):
+    orders = Orders(instant_gateway(tools, url).acting_for)
+    first, second = [await place(orders, Caller(request_id=name)) for name in "ab"]
+    multiply(url, first, second, size, one_request=False)
+    pending = [await place(orders, ASKING, "pending") for _ in range(10)]
+    for name, where in FINDS.items():
+        yield (
+            f"`orders.find({name})`",
+            await median_ms(lambda where=where: orders.find_async(**where), repeats=15),
+        )
+
+    async def command():
+        program = Path(sys.executable).with_name("algenta-ops")
+        environment = os.environ | {"ALGENTA_LEDGER_URL": url}
+        await asyncio.to_thread(
+            subprocess.run, [program, "pending"], env=environment, check=True, capture_output=True
+        )
+
+    async def approve():
+        assert (await orders.approve_async(pending.pop().id, by="grace")).status == "delivered"
+
+    yield "`algenta-ops pending`, from its start", await median_ms(command, repeats=3)
+    pending += [await place(orders, ASKING, "pending") for _ in range(20)]
+    yield "`orders.approve()`", await median_ms(approve, repeats=len(pending))
+    yield "`orders.place()`", await median_ms(lambda: place(orders))
+
+
+async def measure_sizes(tools, new_url, most):
+    few, many = [
+        {name: ms async for name, ms in measure_operator(tools, new_url(), size)} for size in (1000, most)
+    ]
+    for name in few:
+        yield f"{name}: among 1,000 orders, and {most:,}", f"{few[name]:.1f}, {many[name]:.1f} ms"
+
+
+async def measure_lines(stub, url):
+    orders = orders_at(stub.url, url)
+    await place(orders)
+    start = time.perf_counter()
+    for _ in range(LINES):
+        await place(orders)
+    in_turn, start = time.perf_counter() - start, time.perf_counter()
+    await asyncio.gather(*(place(orders) for _ in range(LINES)))
+    at_once = time.perf_counter() - start
+    yield (
+        f"{LINES} lines through `orders.place()` to the stub: in turn, at once",
+        f"{in_turn:.1f}, {at_once:.1f} s",
+    )
+
+
+def work(tools, url, barrier):
+    async def main():
+        orders = Orders(instant_gateway(tools, url).acting_for)
+        await place(orders)
+        barrier.wait()
+        for _ in range(ORDERS_EACH):
+            await place(orders)
+        barrier.wait()
+
+    asyncio.run(main())
+
+
+async def measure_workers(tools, url):
+    context = multiprocessing.get_context("spawn")
+    barrier = context.Barrier(WORKERS + 1, timeout=120)
+    workers = [context.Process(target=work, args=(tools, url, barrier)) for _ in range(WORKERS)]
+    for worker in workers:
+        worker.start()
+    barrier.wait()
+    start = time.perf_counter()
+    barrier.wait()
+    rate = WORKERS * ORDERS_EACH / (time.perf_counter() - start)
+    for worker in workers:
+        worker.join()
+    assert run_sql(url, f"SELECT count(*) FROM {ORDERS}") == [(WORKERS * (ORDERS_EACH + 1),)]
+    yield f"{WORKERS} worker processes of one organisation", f"{rate:.0f} orders a second"
+
+
+@contextlib.contextmanager
+def ledgers_in(database):
+    """Gives the URL of a first ledger, and a function that gives more. SQLite's first is the default one."""
+    if database == "postgresql":
+        with postgres_server(fsync=True) as url:
+            yield url, lambda: in_new_schema(url)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"], count = folder, itertools.count()
+        is_moved = sys.platform == "linux"  # Elsewhere the default ledger would be the user's own.
+        yield None if is_moved else f"sqlite:///{folder}/0", lambda: f"sqlite:///{folder}/{next(count)}.db"
+
+
+async def main(databases, most):
+    table = defaultdict(list)
+    with StubServer(api_key=KEY) as stub:
+        sender = Gateway(Settings(base_url=stub.url, api_key=KEY, ledger_url="memory")).sender
+        tools = await sender.run(sender.list_tools(refresh=True))
+        for database in databases:
+            with ledgers_in(database) as (url, new_url):
+                for rows in (
+                    measure_decisions(tools, url),
+                    measure_lines(stub, new_url()),
+                    measure_workers(tools, new_url()),
+                    measure_long_request(tools, new_url),
+                    measure_sizes(tools, new_url, most),
+                ):
+                    async for name, figure in rows:
+                        table[name].append(figure)
+    print("| Work |", " | ".join(DATABASES[name] for name in databases), "|")
+    print("|---" * (1 + len(databases)) + "|")
+    for name, figures in table.items():
+        print("|", " | ".join([name, *figures]), "|")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--postgres", action="store_true", help="use a temporary PostgreSQL, not SQLite")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--orders", type=int, default=1_000_000, help="the size of the large ledger")
+    parser.add_argument("--only", choices=DATABASES)
     options = parser.parse_args()
-    if (memory := Ledger(owner=OWNER)).in_database:
-        sys.exit("Unset ALGENTA_LEDGER_URL, so that nothing is written to that ledger.")
-    print_writes("memory, when full", memory, MAX_ENTRIES // 3 + 1000)
-    print(f"  of which storing the entry twice: {time_storing(memory):.3f}")
-    with postgres_server() if options.postgres else tempfile.TemporaryDirectory() as place:
-        in_database(f"{place}postgres" if options.postgres else f"sqlite:///{place}/ledger.db", options.rows)
+    for variable in [name for name in os.environ if name.startswith("ALGENTA_")]:
+        del os.environ[variable]
+    asyncio.run(main([options.only] if options.only else [*DATABASES], options.orders))
