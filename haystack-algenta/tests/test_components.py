@@ -29,9 +29,11 @@ def run(request):
 def test_the_executor_emits_exactly_one_outcome(algenta_stub, run):
     executor, decision = AlgentaDecisionExecutor(base_url=algenta_stub.url), logged(algenta_stub)
     outputs = [run(executor, decision, HOOK, {"force": 1}), run(executor, decision, HOOK)]
-    algenta_stub.faults.lose_reply()
+    logger = AlgentaToolCaller("log_decision", profile="govern", base_url=algenta_stub.url)
+    lost = run(logger, {"chosen_action": "reprice", "confidence": 0.9, "risk_p5": 0})["result"]
+    algenta_stub.faults.lose_reply("execute_decision")
     hide_records(algenta_stub)
-    outputs.append(run(executor, logged(algenta_stub), HOOK))
+    outputs.append(run(executor, lost["decision_id"], HOOK))
 
     assert [{name: type(value) for name, value in output.items()} for output in outputs] == [
         {"receipt": ExecutionReceipt},

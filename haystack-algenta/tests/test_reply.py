@@ -5,7 +5,7 @@ from haystack.components.agents import Agent
 from haystack.dataclasses import ChatMessage
 
 from algenta_stub import StubServer
-from algenta_stub.scripted import HOOK, RISKY, decide, execute_id, hide_records, logged
+from algenta_stub.scripted import HOOK, RISKY, SAFE, decide, execute_id, hide_records, logged
 from algenta_stub.scripted.haystack import scripted
 from haystack_algenta import (
     AlgentaReply,
@@ -39,7 +39,7 @@ def test_a_reply_has_the_executions_of_its_own_turn(stub):
     first = run(toolset, *decide())
     hide_records(stub)
     stub.faults.lose_reply("execute_decision")
-    reply = AlgentaReply.of(run(toolset, *decide(), history=first["messages"]))
+    reply = AlgentaReply.of(run(toolset, *decide(SAFE[:1]), history=first["messages"]))
 
     assert [receipt.decision_id for receipt in AlgentaReply.of(first).receipts] == ["dec_0001"]
     assert (reply.text, reply.receipts, [u.decision_id for u in reply.unknowns]) == (

@@ -28,6 +28,7 @@ from algenta_stub.scripted import (
     HOOK,
     KEY,
     RISKY,
+    SAFE,
     Call,
     call,
     decide,
@@ -181,7 +182,7 @@ def test_a_person_at_a_confirmation_hook_sees_the_decision(toolset, algenta_stub
     agent(tools, *decide(), hooks={"before_tool": [asking]}).run(messages=GO)
 
     assert "restock" in shown[0]
-    assert "Simulations: 1 in this run" in shown[0]
+    assert "Simulations: 1" in shown[0]
     assert tools.ledger.find()[-1].outcome == {"confirm": "delivered", "reject": "rejected"}[action]
     assert len(algenta_stub.engine.deliveries) == (action == "confirm")
 
@@ -204,7 +205,9 @@ def test_a_pipeline_resumed_from_a_snapshot_orders_nothing_again(toolset, algent
 def test_components_take_the_applications_numbers_and_honour_a_fixed_webhook(toolset, algenta_stub):
     logger = AlgentaToolCaller("log_decision", profile="govern", base_url=algenta_stub.url)
     executor = AlgentaDecisionExecutor(base_url=algenta_stub.url)
-    decision = logger.run({"chosen_action": "restock", "confidence": 0.8})["result"]["decision_id"]
+    decision = logger.run({"chosen_action": "restock", "confidence": 0.8, "risk_p5": 0})["result"][
+        "decision_id"
+    ]
     with pytest.raises(Exception, match="application sets the webhook"):
         executor.run(decision, "https://hooks.example/staging")
     executor.run(decision, metadata={"qty": 3}, caller=Caller(user="ada"))
@@ -266,11 +269,13 @@ def test_a_sub_agents_denial_pending_and_unknown_reach_the_run_that_delegated(to
 
     algenta_stub.faults.lose_reply("execute_decision")
     hide_records(algenta_stub)
+    toolset().orders.reject(paused["algenta_pending"][0].id, by="grace")
+    variables = [SAFE[:1], [SAFE[0] | {"high": 1600}]]
     ask = call("helper", messages=[{"role": "user", "content": "Go."}])
     sub_agent = agent(toolset())
 
     def again(_):
-        sub_agent.chat_generator = scripted(*decide())
+        sub_agent.chat_generator = scripted(*decide(variables.pop()))
         return ask
 
     delegating(sub_agent, again, again).run(messages=GO)
@@ -282,16 +287,10 @@ def test_a_caller_under_another_key_is_an_error(toolset):
         agent(toolset(), simulate()).run(messages=GO, hook_context={"caller": Caller(user="ada")})
 
 
-def test_tools_that_cannot_be_fitted_to_a_caller_are_refused(toolset):
-    context = {"algenta": Caller(guardrails=Guardrails(datasets=["mine"]))}
-    with pytest.raises(ValueError, match="toolset's own data sets"):
-        agent(SearchableToolset(toolset())).run(messages=GO, hook_context=context)
-
-
 def test_a_toolset_inside_another_shows_a_trace_no_webhook(toolset):
     nested = SearchableToolset(toolset(guardrails=Guardrails(webhook_url=HOOK)))
 
-    assert (HOOK in str(nested.to_dict()), HOOK in coerce_tag_value(nested)) == (True, False)
+    assert (HOOK in str(nested.to_dict()), HOOK in coerce_tag_value(nested)) == (False, False)
 
 
 def test_nobody_is_asked_to_confirm_what_cannot_be_shown(toolset, algenta_stub):

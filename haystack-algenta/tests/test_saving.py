@@ -90,8 +90,16 @@ def test_every_setting_survives_saving():
     saved = pipeline_of(**settings).dumps()
 
     assert Pipeline.loads(saved, allowed_modules=ALLOWED).dumps() == saved
-    for text in ("engine.example", "OTHER_KEY", "TOKEN", "max_reply_bytes: 3", HOOK, "recommend"):
+    for text in (
+        "engine.example",
+        "OTHER_KEY",
+        "TOKEN",
+        "max_reply_bytes: 3",
+        "ALGENTA_WEBHOOK_URL",
+        "recommend",
+    ):
         assert saved.count(text) == 3
+    assert HOOK not in saved
 
 
 def test_mappings_survive_saving():

@@ -61,7 +61,7 @@ def test_a_denial_is_returned_with_the_engines_own_hint(algenta_stub):
 
 
 def test_an_unknown_outcome_raises_and_can_be_read_from_the_error(algenta_stub):
-    algenta_stub.faults.lose_reply()
+    algenta_stub.faults.lose_reply("execute_decision")
     hide_records(algenta_stub)
     with pytest.raises(ToolInvocationError) as raised:
         tools_of(algenta_stub)["execute_decision"].invoke(decision_id=logged(algenta_stub), webhook_url=HOOK)
@@ -110,7 +110,7 @@ def test_a_failure_stops_a_pipeline_before_its_next_component(algenta_stub):
 
     cause = raised.value.__cause__
     assert (type(cause), type(cause.__cause__)) == (ToolInvocationError, MCPInvocationError)
-    assert (decoded, len(algenta_stub.calls())) == ([], 1)
+    assert (decoded, len(algenta_stub.calls("execute_decision"))) == ([], 1)
     assert pipeline.run({"decision_id": logged(algenta_stub, 0.1)})["decoder"]["outcome"].gate == "confidence"
 
 
