@@ -1,29 +1,23 @@
-import asyncio
+import runpy
+from pathlib import Path
 
 import pytest
 from haystack import Pipeline
 from haystack.core.errors import PipelineRuntimeError
 from haystack_integrations.tools.mcp import MCPInvocationError
 
-from algenta_stub.scripted import HOOK, hide_records, logged
+from algenta_stub.scripted import HOOK, SAFE, hide_records, logged, simulate
 from haystack_algenta import (
     AlgentaDecisionExecutor,
     AlgentaToolCaller,
     AlgentaToolDenied,
+    Caller,
     ExecutionBlocked,
     ExecutionReceipt,
     ExecutionUnknown,
     Guardrails,
 )
-
-
-@pytest.fixture(params=["run", "run_async"])
-def run(request):
-    def run(runnable, *arguments):
-        result = getattr(runnable, request.param)(*arguments)
-        return asyncio.run(result) if asyncio.iscoroutine(result) else result
-
-    return run
+from haystack_helpers import GO, agent, order
 
 
 def test_the_executor_emits_exactly_one_outcome(algenta_stub, run):
@@ -71,3 +65,63 @@ def test_the_caller_keeps_to_its_profile_and_raises_at_a_denial(algenta_stub, ru
 
     with pytest.raises(AlgentaToolDenied, match="confidence"):
         run(caller, {"decision_id": logged(algenta_stub, 0.1), "webhook_url": HOOK, "override_safety": True})
+
+
+@pytest.fixture
+def direct(algenta_stub, monkeypatch):
+    """Calls a tool through a component, and gives its result."""
+    monkeypatch.setenv("ALGENTA_BASE_URL", algenta_stub.url)
+    monkeypatch.setenv("ALGENTA_WEBHOOK_URL", HOOK)
+    return lambda tool, **arguments: AlgentaToolCaller(tool, profile="execute").run(arguments)["result"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "verdict", "gate"),
+    [
+        (SAFE, None, None),
+        (SAFE, ("proceed", 0.01), "confidence"),
+        (SAFE, ("reject", 0.95), "recommendation"),
+        ([{"name": "gain", "low": -900_000, "high": 900_000}], ("proceed", 0.95), "risk_floor"),
+    ],
+)
+def test_a_run_id_alone_brings_its_numbers_to_the_gates(algenta_stub, direct, variables, verdict, gate):
+    algenta_stub.engine.verdict = verdict
+    simulation = direct("simulate", **simulate(variables).arguments)
+    decision = direct("log_decision", chosen_action="restock", run_id=simulation["run_id"])
+    [outcome] = AlgentaDecisionExecutor().run(decision["decision_id"]).values()
+
+    assert algenta_stub.calls("log_decision")[0].arguments["risk_p5"] == simulation["p5_downside"]
+    assert (getattr(outcome, "gate", None), len(algenta_stub.engine.deliveries)) == (gate, gate is None)
+
+
+@pytest.mark.parametrize("given", [{}, {"confidence": 0.9}, {"risk_p5": 1}, {"run_id": "run_unseen"}])
+def test_a_decision_that_lacks_a_number_is_executed_only_without_require_evidence(
+    algenta_stub, direct, given
+):
+    decision = direct("log_decision", chosen_action="restock", **given)["decision_id"]
+    for refused in (AlgentaDecisionExecutor().run, lambda id: direct("execute_decision", decision_id=id)):
+        with pytest.raises(MCPInvocationError, match="without the confidence and downside"):
+            refused(decision)
+    assert algenta_stub.calls("execute_decision") == []
+
+    assert "receipt" in AlgentaDecisionExecutor(guardrails=Guardrails(require_evidence=False)).run(decision)
+
+
+def test_a_component_raises_if_a_rejection_makes_its_order_wait(algenta_stub, direct, shop):
+    tools, caller = shop(require_approval=True), Caller(request_id="ticket-41")
+    [pending] = agent(tools, order(100)).run(GO, hook_context={"algenta": caller})["algenta_pending"]
+    tools.orders.reject(pending.id, by="grace")
+    decision = logged(algenta_stub)
+    with pytest.raises(MCPInvocationError, match="waits for a person"):
+        AlgentaDecisionExecutor().run(decision, caller=caller)
+    with pytest.raises(MCPInvocationError, match="waits for a person"):
+        AlgentaToolCaller("execute_decision", profile="execute").run({"decision_id": decision}, caller)
+
+    assert algenta_stub.engine.deliveries == []
+
+
+def test_the_pipeline_that_0_3_0_documented_prints_the_same(direct, capsys):
+    example = Path(__file__).with_name("saved") / "0.3.0" / "pipeline.py"
+    runpy.run_path(str(example))
+
+    assert capsys.readouterr().out == example.with_suffix(".txt").read_text()

@@ -16,10 +16,9 @@ from haystack.hooks.human_in_the_loop import (
     AlwaysAskPolicy,
     BlockingConfirmationStrategy,
     ConfirmationHook,
-    ConfirmationUIResult,
     SimpleConsoleUI,
 )
-from haystack.tools import AgentTool, SearchableToolset
+from haystack.tools import SearchableToolset
 from haystack.tracing.utils import coerce_tag_value
 from haystack.utils import Secret
 
@@ -44,24 +43,12 @@ from haystack_algenta import (
     AlgentaDecisionExecutor,
     AlgentaToolCaller,
     AlgentaToolDenied,
-    AlgentaToolset,
     Caller,
     Guardrails,
     build_algenta_governance_hooks,
 )
 from haystack_algenta import extract_execution_outcome_from_tool_result as outcome_of
-
-GO = [ChatMessage.from_user("Go.")]
-
-
-@pytest.fixture
-def toolset(algenta_stub, monkeypatch):
-    monkeypatch.setenv("ALGENTA_WEBHOOK_URL", HOOK)
-    return lambda **options: AlgentaToolset(**{"base_url": algenta_stub.url, "profile": "execute", **options})
-
-
-def agent(tools, *steps, hooks=None):
-    return Agent(chat_generator=scripted(*steps), tools=tools, hooks=build_algenta_governance_hooks(hooks))
+from haystack_helpers import DELEGATE, GO, agent, delegating
 
 
 def over_a_thousand(pending):
@@ -168,25 +155,6 @@ def test_an_approval_function_is_saved_by_name(toolset):
     assert Pipeline.loads(saved, allowed_modules=["haystack_algenta", __name__]).dumps() == saved
 
 
-@pytest.mark.parametrize("action", ["confirm", "reject"])
-def test_a_person_at_a_confirmation_hook_sees_the_decision(toolset, algenta_stub, action):
-    shown, tools = [], toolset()
-
-    class Approver:
-        def get_user_confirmation(self, tool_name, tool_description, tool_params):
-            shown.append(tool_description)
-            return ConfirmationUIResult(action=action)
-
-    strategy = BlockingConfirmationStrategy(confirmation_policy=AlwaysAskPolicy(), confirmation_ui=Approver())
-    asking = ConfirmationHook({"execute_decision": AlgentaConfirmationStrategy(tools, strategy)})
-    agent(tools, *decide(), hooks={"before_tool": [asking]}).run(messages=GO)
-
-    assert "restock" in shown[0]
-    assert "Simulations: 1" in shown[0]
-    assert tools.ledger.find()[-1].outcome == {"confirm": "delivered", "reject": "rejected"}[action]
-    assert len(algenta_stub.engine.deliveries) == (action == "confirm")
-
-
 def test_a_pipeline_resumed_from_a_snapshot_orders_nothing_again(toolset, algenta_stub, monkeypatch):
     monkeypatch.setenv("HAYSTACK_DESERIALIZATION_ALLOWLIST", "algenta_contract")
     pipeline = Pipeline()
@@ -221,44 +189,6 @@ def test_components_take_the_applications_numbers_and_honour_a_fixed_webhook(too
     ]
 
 
-def delegating(sub_agent, *steps):
-    helper = AgentTool(agent=sub_agent, name="helper", description="Decides.")
-    ask = call("helper", messages=[{"role": "user", "content": "Go."}])
-    return agent([helper], *(steps or [ask]))
-
-
-@pytest.mark.parametrize("asynchronous", [False, True])
-def test_an_agent_that_is_a_tool_acts_for_the_same_caller_and_a_later_run_does_not(
-    toolset, algenta_stub, asynchronous
-):
-    tools, context = toolset(api_key=KEY), {"algenta": Caller(api_key="bobs")}
-    parent = delegating(Agent(chat_generator=scripted(call("get_contract"), simulate()), tools=tools))
-    later = Agent(chat_generator=scripted(simulate()), tools=tools)
-
-    async def both():
-        await parent.run_async(messages=GO, hook_context=context)
-        await later.run_async(messages=GO)
-
-    asyncio.run(both()) if asynchronous else (
-        parent.run(messages=GO, hook_context=context),
-        later.run(messages=GO),
-    )
-
-    assert [received.key for received in algenta_stub.calls()] == ["bobs", "bobs", KEY]
-
-
-def test_a_run_that_raised_leaves_its_caller_to_nobody(toolset, algenta_stub):
-    (tools := toolset(api_key=KEY)).warm_up()
-    for afterwards in (
-        tools[0].invoke,
-        lambda: Agent(chat_generator=scripted(simulate()), tools=tools).run(GO),
-    ):
-        with pytest.raises(AlgentaToolDenied) as _held:
-            agent(tools, *decide(RISKY)).run(messages=GO, hook_context={"algenta": Caller(api_key="bobs")})
-        afterwards()
-        assert algenta_stub.calls()[-1].key == KEY
-
-
 def test_a_sub_agents_denial_pending_and_unknown_reach_the_run_that_delegated(toolset, algenta_stub):
     with pytest.raises(AlgentaToolDenied, match="confidence"):
         delegating(agent(toolset(), *decide(RISKY))).run(messages=GO)
@@ -271,12 +201,11 @@ def test_a_sub_agents_denial_pending_and_unknown_reach_the_run_that_delegated(to
     hide_records(algenta_stub)
     toolset().orders.reject(paused["algenta_pending"][0].id, by="grace")
     variables = [SAFE[:1], [SAFE[0] | {"high": 1600}]]
-    ask = call("helper", messages=[{"role": "user", "content": "Go."}])
     sub_agent = agent(toolset())
 
     def again(_):
         sub_agent.chat_generator = scripted(*decide(variables.pop()))
-        return ask
+        return DELEGATE
 
     delegating(sub_agent, again, again).run(messages=GO)
     assert (len(algenta_stub.calls("log_decision")), len(algenta_stub.engine.deliveries)) == (4, 1)
@@ -291,15 +220,6 @@ def test_a_toolset_inside_another_shows_a_trace_no_webhook(toolset):
     nested = SearchableToolset(toolset(guardrails=Guardrails(webhook_url=HOOK)))
 
     assert (HOOK in str(nested.to_dict()), HOOK in coerce_tag_value(nested)) == (False, False)
-
-
-def test_nobody_is_asked_to_confirm_what_cannot_be_shown(toolset, algenta_stub):
-    asking = ConfirmationHook({"execute_decision": AlgentaConfirmationStrategy(tools := toolset(), None)})
-    steps = simulate(), [log(run_id="run_0001"), execute_id("dec_0001")]
-    messages = agent(tools, *steps, hooks={"before_tool": [asking]}).run(messages=GO)["messages"]
-
-    assert "could not be read" in str(seen_in(messages))
-    assert algenta_stub.calls("execute_decision") == []
 
 
 def test_a_setting_cannot_be_changed_in_place(toolset):

@@ -1,7 +1,8 @@
 """An outcome in Haystack's terms: an envelope, a message's text, or an exception."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from haystack.dataclasses import ChatMessage, ToolCallResult
 from haystack_integrations.tools.mcp import MCPConnectionError, MCPInvocationError
 from mcp.types import CallToolResult
 
-from algenta_contract import ConfigurationError, ExecutionOutcome
+from algenta_contract import AlgentaError, ConfigurationError, ExecutionOutcome
 from algenta_contract.adapter import (
     EXECUTE_DECISION,
     PENDING_KEY,
@@ -21,11 +22,13 @@ from algenta_contract.adapter import (
     Outcome,
     Pending,
     Refused,
-    Request,
     Sender,
     read_outcome,
     read_status,
 )
+
+ORDERS_KEY = "algenta/orders"
+"""Where a message's `meta` has the states of the orders that a sub-agent placed, of which no text tells."""
 
 
 def raise_for_developer(outcome: Outcome) -> None:
@@ -34,6 +37,17 @@ def raise_for_developer(outcome: Outcome) -> None:
         raise ConfigurationError(outcome.text) from outcome.cause
     if isinstance(outcome, Failed) and outcome.recoverable_by == "developer":
         raise MCPConnectionError(outcome.text, operation="call_tool")
+
+
+@contextmanager
+def connecting() -> Iterator[None]:
+    """Raise a failure to list the tools as Haystack's own error."""
+    try:
+        yield
+    except ConfigurationError:
+        raise
+    except AlgentaError as error:
+        raise MCPConnectionError(str(error), operation="connect") from None
 
 
 def checked(tool: str, outcome: Outcome) -> Data | Executed | Blocked | Pending:
@@ -52,8 +66,9 @@ def message_of(order_id: str, outcome: Outcome) -> ChatMessage:
 
 def orders_in(messages: Iterable[ChatMessage]) -> dict[str, str]:
     """Each order that the messages tell of, with the last state that they give it."""
-    found = []
+    found: list[tuple[str, str] | None] = []
     for message in messages:
+        found += message.meta.get(ORDERS_KEY, {}).items()
         if TOOL_KEY in message.meta:
             found.append(read_status((message.text or "").partition("\n")[2], EXECUTE_DECISION))
         results = (result for result in message.tool_call_results if isinstance(result.result, str))
@@ -61,10 +76,10 @@ def orders_in(messages: Iterable[ChatMessage]) -> dict[str, str]:
     return dict(filter(None, found))
 
 
-def envelope_of(request: Request, outcome: Outcome) -> str:
+def envelope_of(tool: str, outcome: Outcome) -> str:
     """The serialized MCP envelope, as `MCPToolset` returns it."""
     result = outcome.envelope or Sender.result(outcome.text, is_error=isinstance(outcome, Blocked))
-    meta = {**(result.get("_meta") or {}), TOOL_KEY: request.tool}
+    meta = {**(result.get("_meta") or {}), TOOL_KEY: tool}
     if isinstance(outcome, Blocked):
         meta["decision_id"] = outcome.execution.decision_id
     elif isinstance(outcome, Pending):

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from haystack.utils import Secret, deserialize_callable, serialize_callable
 from pydantic import SecretStr
 
 from algenta_contract import Caller, ConfigurationError, Guardrails, Ledger, Orders
-from algenta_contract.adapter import DECLARATION, Gateway, Settings
+from algenta_contract.adapter import DECLARATION, EXECUTE_DECISION, Gateway, Settings
 
 KEY_FROM_ENVIRONMENT = Secret.from_env_var("ALGENTA_API_KEY", strict=False)
 _VARIABLES = {
@@ -68,7 +68,7 @@ class Connected:
 
 
 class Connection:
-    """Holds each secret as a `Secret`, so that no repr shows one, and reads them again for each call.
+    """Keeps each secret out of sight, and reads those that are a `Secret` again for each call.
 
     Args:
         given: The user's arguments, which are what is saved.
@@ -79,21 +79,22 @@ class Connection:
         url, headers = given["base_url"], given["headers"] or {}
         if not isinstance(headers, Mapping):
             raise ConfigurationError("headers must be a dict of names and values.")
-        if not isinstance(url, Secret | None):
-            url = _hidden(str(url)) if Settings.is_secret_url(str(url)) else str(url)
+        is_secret = isinstance(url, Secret | SecretStr | None)
+        url = url if is_secret else str(url)
         self.secrets = {
-            "base_url": url,
+            "base_url": _hidden(url) if is_secret or Settings.is_secret_url(url) else url,
             "api_key": KEY_FROM_ENVIRONMENT if given["api_key"] is None else _hidden(given["api_key"]),
             "ledger_url": _hidden(given["ledger_url"]),
         }
         self.headers = {
-            k: _hidden(value) if Settings.is_secret_header(k) else value for k, value in headers.items()
+            name: value if isinstance(value, str) and not Settings.is_secret_header(name) else _hidden(value)
+            for name, value in headers.items()
         }
         self._plain = {name: value for name, value in given.items() if name not in ("headers", *_VARIABLES)}
         self.settings = Settings(
             **{_RENAMED.get(name, name): value for name, value in self._plain.items()}, **fixed
         )
-        self.action_names = {getattr(action, DECLARATION)[0] for action in self.settings.actions}
+        self.order_tools = {EXECUTE_DECISION, *(getattr(f, DECLARATION)[0] for f in self.settings.actions)}
         self.close()
 
     def __repr__(self) -> str:
@@ -141,13 +142,17 @@ class Connection:
         return {**saved, "headers": headers or None}
 
 
-def load_settings(data: Mapping[str, Any], key: str) -> dict[str, Any]:
+def read_saved(data: Mapping[str, Any], key: str, names: Set[str]) -> dict[str, Any]:
+    """What is saved under a key. A stray is refused: a `guardrails:` that slipped would guard nothing."""
+    _refuse_strays(data, {"type", key})
+    _refuse_strays(saved := dict(data.get(key) or {}), names)
+    return saved
+
+
+def load_settings(cls: type[Connected], data: Mapping[str, Any], key: str, *more: str) -> dict[str, Any]:
     """The settings that are saved under a key, as keyword arguments. Haystack's allow-list holds for code."""
-    if strays := sorted(data.keys() - {"type", key}):
-        raise ConfigurationError(
-            f"{strays[0]} stands beside `{key}`, and belongs in it. Check its indentation."
-        )
-    settings = {name: _secret(value) if name in _VARIABLES else value for name, value in data[key].items()}
+    saved = read_saved(data, key, {*(setting.name for setting in fields(cls)), *more})
+    settings = {name: _secret(value) if name in _VARIABLES else value for name, value in saved.items()}
     if headers := settings.get("headers"):
         settings["headers"] = {name: _secret(value) for name, value in headers.items()}
     if isinstance(guardrails := settings.get("guardrails"), Mapping):
@@ -159,19 +164,26 @@ def load_settings(data: Mapping[str, Any], key: str) -> dict[str, Any]:
     return settings
 
 
+def _refuse_strays(saved: Mapping[str, Any], names: Set[str]) -> None:
+    if strays := sorted(map(str, saved.keys() - names)):
+        raise ConfigurationError(f"{strays[0]} does not belong where it stands. Check its indentation.")
+
+
 def _code(saved: Any) -> Any:
     is_path = isinstance(saved, dict) and saved.keys() == {"function"}
     return deserialize_callable(saved["function"]) if is_path else saved
 
 
 def _hidden(value: Any) -> Any:
-    value = value.get_secret_value() if isinstance(value, SecretStr) else value
-    return Secret.from_token(value) if isinstance(value, str) and value else value
+    """Haystack's `Secret.from_token` is a dataclass, so `dataclasses.asdict` would show what it holds."""
+    if isinstance(value, Secret) and value.type.value == "token":
+        value = value.resolve_value()
+    return SecretStr(value) if isinstance(value, str) and value else value
 
 
 def _resolved(value: Any) -> Any:
     if not isinstance(value, Secret):
-        return value
+        return value.get_secret_value() if isinstance(value, SecretStr) else value
     try:
         return value.resolve_value() or ""
     except ValueError as unset:
@@ -179,10 +191,12 @@ def _resolved(value: Any) -> Any:
 
 
 def _saved(value: Any, variable: str) -> Any:
-    if not isinstance(value, Secret):
-        return value
-    return (Secret.from_env_var(variable) if value.type.value == "token" else value).to_dict()
+    value = Secret.from_env_var(variable) if isinstance(value, SecretStr) else value
+    return value.to_dict() if isinstance(value, Secret) else value
 
 
 def _secret(saved: Any) -> Any:
-    return Secret.from_dict(saved) if isinstance(saved, dict) else saved
+    if not isinstance(saved, dict):
+        return saved
+    _refuse_strays(saved, {"type", "env_vars", "strict"})
+    return Secret.from_dict(saved)

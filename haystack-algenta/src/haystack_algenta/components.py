@@ -15,7 +15,16 @@ from algenta_contract import (
     ExecutionUnknown,
     ToolProfile,
 )
-from algenta_contract.adapter import EXECUTE_DECISION, Blocked, Executed, Outcome, Request, Settings, Unknown
+from algenta_contract.adapter import (
+    EXECUTE_DECISION,
+    Blocked,
+    Executed,
+    Outcome,
+    Pending,
+    Request,
+    Settings,
+    Unknown,
+)
 
 from ._results import checked, raise_for_developer, value_of
 from ._settings import Connected, load_settings
@@ -30,7 +39,7 @@ class _Saved(Connected):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Load a saved component. This does not connect."""
-        return cls(**load_settings(data, "init_parameters"))
+        return cls(**load_settings(cls, data, "init_parameters"))
 
 
 @component
@@ -120,6 +129,8 @@ class AlgentaToolCaller(_Saved):
     def _payload(self, outcome: Outcome) -> dict[str, Any]:
         if isinstance(outcome, Blocked):
             raise AlgentaToolDenied(outcome.execution)
+        if isinstance(outcome, Pending):  # A person has rejected an earlier order of the same request.
+            raise MCPInvocationError(outcome.text, self.tool_name)
         return {"result": value_of(checked(self.tool_name, outcome))}
 
 

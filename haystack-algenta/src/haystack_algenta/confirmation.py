@@ -5,30 +5,23 @@ from typing import Any, Self
 
 from haystack import default_to_dict
 from haystack.hooks.human_in_the_loop import ToolExecutionDecision
+from haystack.hooks.human_in_the_loop.types import ConfirmationStrategy
 from haystack.utils.deserialization import deserialize_component_inplace
 
 from algenta_contract import ConfigurationError
-from algenta_contract.adapter import (
-    EXECUTE_DECISION,
-    Answer,
-    Failed,
-    Gateway,
-    Outcome,
-    Pending,
-    Refused,
-    Request,
-)
+from algenta_contract.adapter import Answer, Failed, Gateway, Outcome, Pending, Refused
 
 from ._results import raise_for_developer
-from ._runs import caller_in, entered_run
+from ._runs import caller_in, run_with
+from ._settings import read_saved
 from .toolset import AlgentaToolset
 
 
 class AlgentaConfirmationStrategy:
     """Shows a person at a `ConfirmationHook` the whole order, and records their answer like any approval.
 
-    The order becomes pending, and the other strategy gets its lines as the tool's description. The Agent
-    needs `build_algenta_governance_hooks()`.
+    The order becomes pending, and the other strategy gets its lines as the tool's description. A call that
+    places no order goes to that strategy as it is. The Agent needs `build_algenta_governance_hooks()`.
 
     ```python
     ConfirmationHook({"restock": AlgentaConfirmationStrategy(toolset, BlockingConfirmationStrategy(...))})
@@ -40,20 +33,30 @@ class AlgentaConfirmationStrategy:
     """
 
     def __init__(self, toolset: AlgentaToolset, strategy: Any) -> None:
-        self.toolset, self.strategy = toolset, strategy
+        self.toolset = toolset
+        self.strategy: ConfirmationStrategy = strategy
+        prefix = f"{toolset.prefix}_" if toolset.prefix else ""
+        self._order_tools = {prefix + name: name for name in toolset._connection.order_tools}
 
     def run(self, **call: Any) -> ToolExecutionDecision:
         """Ask about one call."""
-        question = _Question(self.toolset, call)
-        decision = Gateway.wait(question.prepare()) or self.strategy.run(**question.call)
-        return Gateway.wait(question.record(decision))
+        if (tool := self._order_tools.get(call["tool_name"])) is None:
+            return self.strategy.run(**call)
+        question = _Question(self.toolset, tool, call)
+        if not isinstance(shown := Gateway.wait(question.place()), Pending):
+            return question.end_with(shown)
+        call["tool_description"] = str(shown.execution)
+        return Gateway.wait(question.record(shown, self.strategy.run(**call)))
 
     async def run_async(self, **call: Any) -> ToolExecutionDecision:
         """`run`, for async agents."""
-        question = _Question(self.toolset, call)
-        return await question.record(
-            await question.prepare() or await self.strategy.run_async(**question.call)
-        )
+        if (tool := self._order_tools.get(call["tool_name"])) is None:
+            return await self.strategy.run_async(**call)
+        question = _Question(self.toolset, tool, call)
+        if not isinstance(shown := await question.place(), Pending):
+            return question.end_with(shown)
+        call["tool_description"] = str(shown.execution)
+        return await question.record(shown, await self.strategy.run_async(**call))
 
     def to_dict(self) -> dict[str, Any]:
         """Save the strategy."""
@@ -62,55 +65,58 @@ class AlgentaConfirmationStrategy:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Load the strategy."""
-        saved = dict(data["init_parameters"])
+        saved = read_saved(data, "init_parameters", {"toolset", "strategy"})
         deserialize_component_inplace(saved, key="strategy")
         return cls(AlgentaToolset.from_dict(saved["toolset"]), saved["strategy"])
 
 
 class _Question:
-    """One call on its way to a person and back. If they confirm it, the tool itself approves the order."""
+    """One order on its way to a person and back.
 
-    def __init__(self, toolset: AlgentaToolset, call: dict[str, Any]) -> None:
-        context, run = call.get("confirmation_strategy_context"), entered_run()
-        if run is None or run.data.get("hook_context") is not context:
+    A confirmation is only noted. The tool approves the order, so that a later hook can still stop the call.
+    """
+
+    def __init__(self, toolset: AlgentaToolset, tool: str, call: dict[str, Any]) -> None:
+        if (run := run_with(call.get("confirmation_strategy_context"))) is None:
             raise ConfigurationError(
                 "AlgentaConfirmationStrategy needs hooks=build_algenta_governance_hooks(...)."
             )
-        self.call, self._run = call, run
+        self._call, self._run = call, run
         self._gateway = toolset._connection.gateway(caller_in(run.callers, toolset.prefix))
-        tool = call["tool_name"].removeprefix(f"{toolset.prefix}_" if toolset.prefix else "")
-        self._places_order = tool == EXECUTE_DECISION or tool in self._gateway.actions
-        self._request: Request = run.request(tool, call["tool_params"], places_order=self._places_order)
-        self._shown: Outcome | None = None
+        # Haystack fills these in only after the hook, and the person must see the order that will be sent.
+        mapping = (toolset.inputs_from_state or {}).get(tool, {})
+        self._from_state = {name: run.data[key] for key, name in mapping.items() if key in run.data}
+        self._request = run.request(tool, self._from_state | call["tool_params"], places_order=True)
 
-    async def prepare(self) -> ToolExecutionDecision | None:
+    async def place(self) -> Outcome:
         """Make the order pending. If it does not wait, because it is refused or a repeat, nobody is asked."""
-        if not self._places_order:
-            return None
-        shown = self._shown = await self._gateway.call_async(replace(self._request, needs_approval=True))
-        raise_for_developer(shown)
-        if isinstance(shown, Pending):
-            self.call = self.call | {"tool_description": str(shown.execution)}
-            return None
-        has_result = not isinstance(shown, Refused | Failed)
-        name, call_id, arguments = (
-            self.call["tool_name"],
-            self.call.get("tool_call_id"),
-            self._request.arguments,
-        )
-        return ToolExecutionDecision(name, has_result, call_id, None if has_result else shown.text, arguments)
+        return await self._run.write(self._gateway.call_async(replace(self._request, needs_approval=True)))
 
-    async def record(self, decision: ToolExecutionDecision) -> ToolExecutionDecision:
-        """Record a rejection, or leave word for the tool. An edited call is another order."""
-        shown, edited = self._shown, decision.final_tool_params != self._request.arguments
-        if isinstance(shown, Pending) and shown.execution and (edited or not decision.execute):
-            answer = Answer("withdraw", None, "A person edited it.")
-            answer = answer if decision.execute else Answer("reject", None, decision.feedback)
-            outcome = await self._gateway.answer(shown.execution.id, answer)
-            raise_for_developer(outcome)
-            if not decision.execute or outcome.status != "expired":  # Someone else may have answered first.
-                return replace(decision, execute=False, feedback=outcome.text)
-        if shown and decision.execute:
-            calls = self._run.confirmed.setdefault((self._request.step, self.call["tool_name"]), [])
-            calls.append((decision.final_tool_params, None if edited else shown))
-        return decision
+    async def record(self, shown: Pending, decision: ToolExecutionDecision) -> ToolExecutionDecision:
+        """Act on the person's word. An edit withdraws the order, and the edited call is another."""
+        assert shown.execution
+        arguments = self._from_state | (decision.final_tool_params or {})
+        if decision.execute and arguments == self._request.arguments:
+            self._note(arguments, shown)
+            return decision
+        withdrawal = Answer("withdraw", None, "A person edited it.")
+        answer = withdrawal if decision.execute else Answer("reject", None, decision.feedback)
+        outcome = await self._gateway.answer(shown.execution.id, answer)
+        if decision.execute and outcome.status == "expired":
+            self._note(arguments, None)
+            return decision
+        return self.end_with(outcome)  # It is their rejection, unless someone else has answered first.
+
+    def end_with(self, outcome: Outcome) -> ToolExecutionDecision:
+        """Give the call this outcome. Only the tool can give a result, so it is left there to pass on."""
+        raise_for_developer(outcome)
+        name, call_id = self._call["tool_name"], self._call.get("tool_call_id")
+        if isinstance(outcome, Refused | Failed):
+            self._run.record(outcome)
+            return ToolExecutionDecision(name, False, call_id, outcome.text)
+        self._note(self._request.arguments, outcome)
+        return ToolExecutionDecision(name, True, call_id, None, self._call["tool_params"])
+
+    def _note(self, arguments: dict[str, Any], shown: Outcome | None) -> None:
+        calls = self._run.confirmed.setdefault((self._request.step, self._call["tool_name"]), [])
+        calls.append((arguments, shown))

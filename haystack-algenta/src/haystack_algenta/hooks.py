@@ -1,9 +1,11 @@
 """The hooks: one offers each caller its own tools, and one turns a denial into an exception."""
 
+import asyncio
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from haystack import default_from_dict, default_to_dict
+from haystack import default_to_dict
 from haystack.components.agents import State
 from haystack.dataclasses import ChatMessage
 
@@ -16,9 +18,11 @@ from algenta_contract import (
 )
 from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Blocked, Executed, Gateway, Unknown
 
-from ._results import message_of, orders_in
-from ._runs import CALLERS_IN_STATE, caller_in, enter, run_of
+from ._results import ORDERS_KEY, connecting, message_of, orders_in
+from ._runs import AgentRun, begin, caller_in, run_of
+from ._settings import read_saved
 from ._tool import AlgentaTool
+from .toolset import RunTools
 
 
 class AlgentaToolDenied(AlgentaError):
@@ -67,7 +71,7 @@ class _Saved:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Load the hook."""
-        return default_from_dict(cls, data)
+        return cls(**read_saved(data, "init_parameters", set()))
 
 
 class AlgentaCallerHook(_Saved):
@@ -82,32 +86,37 @@ class AlgentaCallerHook(_Saved):
 
     def run(self, state: State) -> None:
         """Start the agent run."""
-        Gateway.wait(_start(state, enter(state).callers))
+        for tools, gateway in _toolsets_of(begin(state, threading.current_thread())):
+            with connecting():
+                tools.offer(gateway.tools())
+            if waiting := _find_pending(state):
+                state.set("messages", Gateway.wait(_recall(gateway, waiting)))
 
     async def run_async(self, state: State) -> None:
         """`run`, for async agents."""
-        await _start(state, enter(state).callers)
+        for tools, gateway in _toolsets_of(begin(state, asyncio.current_task())):
+            with connecting():
+                tools.offer(await gateway.tools_async())
+            state.set("messages", await _recall(gateway, _find_pending(state)))
 
 
-async def _start(state: State, callers: dict[str, Any]) -> None:
-    waiting = [
-        order for order, status in orders_in(state.data.get("messages", ())).items() if status == "pending"
+def _toolsets_of(run: AgentRun) -> list[tuple[RunTools, Gateway]]:
+    """Each of our toolsets that the Agent was given itself, with the gateway for the run's caller."""
+    toolsets = filter(None, (tool.offered_by for tool in run.data["tools"] if isinstance(tool, AlgentaTool)))
+    return [
+        (tools, tools.source._connection.gateway(caller_in(run.callers, tools.source.prefix)))
+        for tools in toolsets
     ]
-    for tool in state.data.get("tools", ()):
-        if isinstance(tool, AlgentaTool) and (tools := tool.offered_by):
-            gateway = tools.source._connection.gateway(caller_in(callers, tools.source.prefix))
-            await tools.act_for(gateway)
-            for order in list(waiting):
-                if (outcome := await gateway.recall(order)) and outcome.status != "pending":
-                    waiting.remove(order)
-                    state.set("messages", [message_of(order, outcome)])
-    _spare_a_copy(state)
 
 
-def _spare_a_copy(state: State) -> None:
-    """Haystack would copy all of `hook_context` for each read, and that can hold a socket."""
-    if (state.data.get("hook_context") or {}).keys() - (callers := run_of(state).callers).keys():
-        state.data[CALLERS_IN_STATE] = callers
+def _find_pending(state: State) -> list[str]:
+    return [order for order, status in orders_in(state.data["messages"]).items() if status == "pending"]
+
+
+async def _recall(gateway: Gateway, orders: list[str]) -> list[ChatMessage]:
+    """A message for each of these orders that no longer waits."""
+    outcomes = {order: await gateway.recall(order) for order in orders}
+    return [message_of(order, now) for order, now in outcomes.items() if now and now.status != "pending"]
 
 
 class AlgentaGovernanceHook(_Saved):
@@ -119,6 +128,9 @@ class AlgentaGovernanceHook(_Saved):
         """Read what came over the wire in this step. Another hook may have rewritten the messages."""
         run = run_of(state)
         outcomes, run.outcomes = run.outcomes, []
+        for last in state.data["messages"][-1:]:
+            if run.delegated and last.tool_call_result:
+                last.meta[ORDERS_KEY], run.delegated = run.delegated, {}
         if denial := next((outcome for outcome in outcomes if isinstance(outcome, Blocked)), None):
             raise AlgentaToolDenied(
                 denial.execution,

@@ -3,8 +3,7 @@
 import copy
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, Self
 
@@ -12,23 +11,24 @@ from haystack.core.serialization import generate_qualified_class_name
 from haystack.tools.tool import Tool
 from haystack.tools.toolset import Toolset
 from haystack.utils import deserialize_callable, serialize_callable
-from haystack_integrations.tools.mcp import MCPConnectionError, MCPToolset, StreamableHttpServerInfo
+from haystack_integrations.tools.mcp import MCPToolset, StreamableHttpServerInfo
 from mcp import types
 
 from algenta_contract import (
-    AlgentaError,
     Caller,
     CheckReport,
     ConfigurationError,
     LedgerEntry,
     ToolProfile,
 )
-from algenta_contract.adapter import EXECUTE_DECISION, ActionFunction, Gateway, Settings, check
+from algenta_contract.adapter import ActionFunction, Gateway, Settings, check
 
 from ._approval import Approvals
-from ._runs import forget_ended_run
+from ._calls import build_tool
+from ._results import connecting
+from ._runs import forget_ended_runs
 from ._settings import load_settings
-from ._tool import AlgentaTool, build_tool
+from ._tool import AlgentaTool
 
 P = ParamSpec("P")
 _MOST_OFFERS = 256
@@ -69,14 +69,13 @@ class AlgentaToolset(Approvals, MCPToolset):
     tools: list[Tool] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        if "_connection" in vars(
-            self
-        ):  # Toolset's own constructor, which the next lines lead to, calls this too.
+        # Toolset's own constructor, which the next lines lead to, calls this too.
+        if "_connection" in vars(self):
             return
         self._connect("profile", "actions", "max_result_chars", "tool_names")
         if self.prefix is not None and not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_-]*", self.prefix):
             raise ConfigurationError("prefix must be a short name of ASCII letters and digits, such as 'eu'.")
-        _check_rewritable(self.outputs_to_string or {}, self._connection.action_names)
+        _check_rewritable(self.outputs_to_string or {}, self._connection.order_tools)
         self._built_from: Mapping[str, types.Tool] | None = None
         self._added: list[Tool] = []
         self._for_runs: dict[int, tuple[object, list[Tool]]] = {}
@@ -109,12 +108,12 @@ class AlgentaToolset(Approvals, MCPToolset):
 
         These tools name no data set, because it is not known yet for which `Caller` they will be used.
         """
-        with _connecting():
+        with connecting():
             self._build(self._connection.gateway().tools(refresh=self._built_from is None, hints=False))
 
     async def warm_up_async(self) -> None:
         """`warm_up`, for async callers."""
-        with _connecting():
+        with connecting():
             self._build(
                 await self._connection.gateway().tools_async(refresh=self._built_from is None, hints=False)
             )
@@ -126,7 +125,7 @@ class AlgentaToolset(Approvals, MCPToolset):
 
     def spawn(self, selected_tool_names: set[str] | None = None) -> Toolset:
         """The tools for one run of an Agent."""
-        forget_ended_run()
+        forget_ended_runs()
         return RunTools(self, selected_tool_names)
 
     def close(self) -> None:
@@ -174,7 +173,7 @@ class AlgentaToolset(Approvals, MCPToolset):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Load a saved toolset. This does not connect."""
-        settings = load_settings(data, "data")
+        settings = load_settings(cls, data, "data", "added")
         added = Toolset.from_dict(settings.pop("added")) if "added" in settings else ()
         for name in ("outputs_to_state", "outputs_to_string"):
             settings[name] = _with_handlers(settings.get(name), deserialize_callable)
@@ -217,10 +216,9 @@ class RunTools(Toolset):
         self.source, self._names = source, names
         self._show(source.tools)
 
-    async def act_for(self, gateway: Gateway) -> None:
-        """Offer what a caller's key and guardrails allow, with the names of their data sets."""
-        with _connecting():
-            self._show(self.source._tools_of(await gateway.tools_async()))
+    def offer(self, offered: Mapping[str, types.Tool]) -> None:
+        """Show what a caller's key and guardrails allow, with the names of their data sets."""
+        self._show(self.source._tools_of(offered))
 
     def to_dict(self) -> dict[str, Any]:
         """What a trace shows."""
@@ -256,22 +254,12 @@ create_algenta_tools = _connected(AlgentaToolset)
 """Build an `AlgentaToolset` from the same arguments, and connect it."""
 
 
-@contextmanager
-def _connecting() -> Iterator[None]:
-    try:
-        yield
-    except ConfigurationError:
-        raise
-    except AlgentaError as error:
-        raise MCPConnectionError(str(error), operation="connect") from None
-
-
-def _check_rewritable(tools: Mapping[str, object], actions: set[str]) -> None:
+def _check_rewritable(tools: Mapping[str, object], order_tools: set[str]) -> None:
     if odd := [name for name, rules in tools.items() if not isinstance(rules, dict)]:
         raise ConfigurationError(
             f'outputs_to_string needs a dict for {odd[0]}, such as {{"handler": function}}.'
         )
-    for name in sorted(tools.keys() & {EXECUTE_DECISION, *actions}):
+    for name in sorted(tools.keys() & order_tools):
         raise ConfigurationError(
             f"outputs_to_string cannot rewrite {name}. The model must read its denials and receipts."
         )

@@ -1,0 +1,128 @@
+"""One engine tool or declared action as a Haystack `Tool`, and the way of its calls to the gateway."""
+
+import inspect
+import uuid
+from collections.abc import Coroutine
+from dataclasses import replace
+from typing import Any
+
+from haystack.components.agents import State
+from haystack.tools.errors import ToolInvocationError
+from haystack_integrations.tools.mcp import MCPInvocationError
+from mcp import types
+from pydantic_core import to_json
+
+from algenta_contract.adapter import Answer, Data, Gateway, Outcome, Pending, Request, is_read
+
+from ._results import checked, envelope_of, raise_for_developer, value_of
+from ._runs import RUN_KEY, caller_in, callers_in, run_of, runs_by_id
+from ._settings import Connection
+from ._tool import AlgentaTool
+
+# Haystack lets a model's argument outrank one from the State, so the model must not know this name.
+_GIVEN = f"algenta_{uuid.uuid4().hex}"
+
+
+class _OrderPayload(dict[str, Any]):
+    """A receipt or a denial for `outputs_to_state` to pick from, with what the model is to read of it."""
+
+    text: str
+
+
+def build_tool(
+    spec: types.Tool,
+    connection: Connection,
+    prefix: str | None,
+    inputs_from_state: dict[str, str] | None,
+    outputs_to_state: dict[str, dict[str, Any]] | None,
+    outputs_to_string: dict[str, Any] | None,
+) -> AlgentaTool:
+    """A tool that asks for the gateway on each call, and so outlives `close()`.
+
+    An Agent gives a write its State, which makes a step's calls run one at a time. So that reads can overlap,
+    it gives those only the run's id or the `hook_context`. A direct call is given nothing.
+    """
+    name, full_name = spec.name, f"{prefix}_{spec.name}" if prefix else spec.name
+    places_order = name in connection.order_tools
+    parsed = bool(outputs_to_state) or _names_a_source(outputs_to_string)
+
+    def send(given: Any, arguments: dict[str, Any]) -> Coroutine[Any, Any, Outcome]:
+        if not isinstance(given, State):
+            callers = runs_by_id[given].callers if isinstance(given, str) else callers_in(given)
+            return connection.gateway(caller_in(callers, prefix)).call_async(Request(name, arguments))
+        run = run_of(given)
+        gateway = connection.gateway(caller_in(run.callers, prefix))
+        request = run.request(name, arguments, places_order=places_order)
+        return run.write(_call(gateway, request, run.confirmed.get((request.step, full_name), [])))
+
+    def present(given: Any, outcome: Outcome) -> Any:
+        if isinstance(given, State):
+            run_of(given).record(outcome)
+        try:
+            outcome = checked(name, outcome)
+        except MCPInvocationError as error:
+            raise ToolInvocationError(str(error), tool_name=full_name) from error
+        if parsed:
+            value = value_of(outcome)
+            if places_order and isinstance(value, dict):
+                value = _OrderPayload(value)
+                value.text = outcome.text
+            return value
+        if given is None or outputs_to_string:
+            return envelope_of(name, outcome)
+        # An Agent is calling, and would only take the envelope apart again.
+        return connection.render(name, outcome.text) if isinstance(outcome, Data) else outcome.text
+
+    def call(**arguments: Any) -> Any:
+        given = arguments.pop(_GIVEN, None)
+        return present(given, Gateway.wait(send(given, arguments)))
+
+    async def call_async(**arguments: Any) -> Any:
+        given = arguments.pop(_GIVEN, None)
+        return present(given, await send(given, arguments))
+
+    def text_for_model(result: Any) -> str:
+        if isinstance(result, _OrderPayload):
+            return result.text
+        return connection.render(name, result if isinstance(result, str) else to_json(result).decode())
+
+    wanted = dict if is_read(spec) else State
+    parameter = inspect.Parameter(_GIVEN, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=wanted)
+    vars(call)["__signature__"] = vars(call_async)["__signature__"] = inspect.Signature([parameter])
+    ours = {RUN_KEY: _GIVEN, "hook_context": _GIVEN} if is_read(spec) else {}
+    tool = AlgentaTool(
+        name=full_name,
+        description=spec.description or "",
+        # Haystack checks a schema against the meta-schema, which takes milliseconds for each tool.
+        parameters=spec.input_schema if inputs_from_state else {},
+        function=call,
+        async_function=call_async,
+        inputs_from_state=ours | (inputs_from_state or {}) or None,
+        outputs_to_state=outputs_to_state,
+        outputs_to_string=outputs_to_string or ({"handler": text_for_model} if parsed else None),
+    )
+    tool.parameters = spec.input_schema
+    return tool
+
+
+async def _call(gateway: Gateway, request: Request, confirmed: list[tuple[Any, Outcome | None]]) -> Outcome:
+    """Make a call, or act on what a person at a `ConfirmationHook` has said of it."""
+    for arguments, shown in confirmed:
+        if arguments == request.arguments:
+            if isinstance(shown, Pending):
+                return await _approve(gateway, shown)
+            return shown or await gateway.call_async(request)
+    # A person who saw other arguments, as before a later hook changed them, has not confirmed these.
+    return await gateway.call_async(replace(request, needs_approval=bool(confirmed)))
+
+
+async def _approve(gateway: Gateway, pending: Pending) -> Outcome:
+    """If a rule refuses the approval, as in a pause or for want of a name, the order waits for another."""
+    assert pending.execution
+    outcome = await gateway.answer(pending.execution.id, Answer("approve"))
+    raise_for_developer(outcome)
+    return pending if outcome.status == "refused" else outcome
+
+
+def _names_a_source(rules: object) -> bool:
+    return isinstance(rules, dict) and ("source" in rules or any(map(_names_a_source, rules.values())))

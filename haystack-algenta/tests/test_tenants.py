@@ -1,0 +1,192 @@
+"""For whom a run acts, and what its model may see."""
+
+import asyncio
+import contextlib
+import contextvars
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from haystack.components.agents import State
+from haystack.hooks import hook
+from haystack.tools import SearchableToolset, tool
+from haystack.tools.errors import ToolInvocationError
+
+from algenta_stub import StubServer
+from algenta_stub.scripted import KEY, call
+from algenta_stub.scripted.haystack import seen_in
+from haystack_algenta import AlgentaToolDenied, Caller, ConfigurationError, Guardrails, Scenario, action
+from haystack_helpers import DELEGATE, GO, agent, delegating, order, restock
+
+BOB = {"algenta": Caller(api_key="bobs", tenant="bob")}
+READ = call("get_contract")
+FORMS = {"toolset": lambda tools: tools, "list": list, "search": SearchableToolset}
+
+
+def keys(stub):
+    return [received.key for received in stub.calls() if received.tool in ("get_contract", "simulate")]
+
+
+@pytest.fixture
+def tools(toolset):
+    (tools := toolset(api_key=KEY, actions=[restock])).warm_up()
+    return tools
+
+
+@pytest.mark.parametrize("hooks", [None, False], ids=["hooks", "no hooks"])
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("own", [["acme_sales"], None])
+def test_a_model_sees_no_other_tenants_data_sets(toolset, tmp_path, form, hooks, own):
+    (rows := tmp_path / "rows.csv").write_text("region,value\nNorth,1\n")
+    with StubServer(datasets={"acme_sales": rows, "globex_secrets": rows}) as stub:
+        tools, by_service, offered = toolset(base_url=stub.url), {}, {}
+        agent(tools, offered=by_service).run(GO)
+        caller = Caller(tenant="acme", guardrails=own and Guardrails(datasets=own))
+        steps = READ, call("query_data", dataset_id="nope"), call("query_data")
+        built = agent(FORMS[form](tools), *steps, hooks=hooks, offered=offered)
+        seen = seen_in(built.run(GO, hook_context={"algenta": caller})["messages"])
+
+    assert "globex_secrets" in str(by_service)
+    assert "query_data" in offered
+    assert "globex" not in f"{offered} {seen}"
+    assert ("acme_sales" in seen[0].text) == bool(own)
+    assert ("acme_sales" in str(offered)) == bool(own and form == "toolset" and hooks is None)
+
+
+@pytest.mark.parametrize("hooks", [None, False], ids=["hooks", "no hooks"])
+@pytest.mark.parametrize("form", FORMS)
+def test_an_agent_that_is_a_tool_acts_for_the_same_caller(tools, algenta_stub, run, form, hooks):
+    run(delegating(delegating(agent(FORMS[form](tools), READ, order(1), hooks=hooks))), GO, hook_context=BOB)
+
+    assert keys(algenta_stub) == ["bobs", "bobs"]
+    assert [one.tenant for one in tools.orders.find()] == ["bob"]
+
+
+def test_each_agent_that_one_tool_runs_acts_for_the_same_caller(tools, algenta_stub, run):
+    @tool
+    def consult() -> str:
+        """Ask several agents."""
+        agent(tools, READ).run(GO, hook_context={"algenta": Caller(api_key="adas")})
+        with pytest.raises(ConfigurationError) as _held:
+            agent(tools, order(1, "BUG")).run(GO)
+        agent(tools, READ).run(GO)
+        asyncio.run(agent(tools, READ, hooks=False).run_async(GO))
+        return tools[0].invoke()
+
+    run(agent([consult], call("consult"), raise_on_tool_invocation_failure=True), GO, hook_context=BOB)
+
+    assert keys(algenta_stub) == ["adas", "bobs", "bobs", "bobs"]
+
+
+def test_an_agent_in_a_hook_does_not_take_the_runs_place(tools, algenta_stub):
+    @hook
+    def screen(state: State):
+        agent(tools).run(GO, hook_context={"algenta": Caller(api_key="adas")})
+
+    delegating(agent(tools, READ), hooks={"before_llm": [screen]}).run(GO, hook_context=BOB)
+
+    assert keys(algenta_stub) == ["bobs"]
+
+
+def test_a_caller_that_a_hook_sets_later_governs_from_then_on(tools, algenta_stub):
+    @hook
+    def log_in(state: State):
+        state.data["hook_context"].update(BOB)
+
+    agent(tools, READ, order(1), hooks={"before_llm": [log_in]}).run(GO)
+
+    assert keys(algenta_stub) == ["bobs", "bobs"]
+
+
+def test_an_actions_function_reads_for_the_same_caller(toolset, tools, algenta_stub, run):
+    @action
+    def top_up() -> Scenario:
+        """Top up."""
+        tools[0].invoke()
+        return Scenario("gain", {"gain": (1, 2)})
+
+    run(agent(toolset(api_key=KEY, actions=[top_up]), call("top_up")), GO, hook_context=BOB)
+
+    assert keys(algenta_stub) == ["bobs", "bobs"]
+
+
+@tool
+def crash() -> str:
+    """Fail."""
+    raise RuntimeError("It broke.")
+
+
+def ending_in(ending, tools):
+    """An Agent, and the exception with which its run ends."""
+    if ending == "another's tool":
+        return agent(
+            [tools, crash], call("crash"), raise_on_tool_invocation_failure=True
+        ), ToolInvocationError
+    if ending == "our tool":
+        return agent(tools, [order(1, "BUG"), order(2, "BUG")]), ConfigurationError
+    if ending == "a denial":
+        return delegating(agent(tools, order(1, "ICE")), DELEGATE), AlgentaToolDenied
+    return delegating(agent(tools, READ)), None
+
+
+def act(tools, stub):
+    """The keys that a direct call and later runs use, when none is given a Caller."""
+    before = len(keys(stub))
+    tools[0].invoke()
+    for hooks in (False, None):
+        contextvars.copy_context().run(agent(tools, READ, hooks=hooks).run, GO)
+    return keys(stub)[before:]
+
+
+async def act_async(tools, stub):
+    before = len(keys(stub))
+    await tools[0].invoke_async()
+    for hooks in (False, None):
+        await agent(tools, READ, hooks=hooks).run_async(GO)
+    return keys(stub)[before:]
+
+
+@pytest.mark.parametrize("ending", ["an answer", "a denial", "our tool", "another's tool"])
+def test_a_later_run_inherits_nothing_from_one_that_has_ended(tools, algenta_stub, ending):
+    built, error = ending_in(ending, tools)
+    with pytest.raises(error) if error else contextlib.nullcontext() as _held:
+        built.run(GO, hook_context=BOB)
+
+    assert act(tools, algenta_stub) == [KEY] * 3
+    assert asyncio.run(act_async(tools, algenta_stub)) == [KEY] * 3
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(act, tools, algenta_stub).result() == [KEY] * 3
+
+
+@pytest.mark.parametrize("ending", ["an answer", "a denial", "our tool", "another's tool"])
+def test_a_later_run_inherits_nothing_from_an_async_one(tools, algenta_stub, ending):
+    built, error = ending_in(ending, tools)
+
+    async def main():
+        with pytest.raises(error) if error else contextlib.nullcontext() as _held:
+            await built.run_async(GO, hook_context=BOB)
+        # After another's tool has raised, a copy of this context looks like that tool's own.
+        if ending != "another's tool":
+            assert await asyncio.create_task(act_async(tools, algenta_stub)) == [KEY] * 3
+            assert await asyncio.to_thread(act, tools, algenta_stub) == [KEY] * 3
+        assert await act_async(tools, algenta_stub) == [KEY] * 3
+
+    asyncio.run(main())
+
+
+def test_runs_at_once_keep_their_own_callers(tools, algenta_stub):
+    together = asyncio.Barrier(4)
+
+    @hook
+    async def meet(state: State):
+        await asyncio.wait_for(together.wait(), 30)
+
+    async def main():
+        runs = [delegating(agent(tools, order(n), hooks={"before_tool": [meet]})) for n in range(1, 5)]
+        contexts = [{"algenta": Caller(tenant=f"t{n}")} for n in range(1, 5)]
+        await asyncio.gather(*(r.run_async(GO, hook_context=c) for r, c in zip(runs, contexts, strict=True)))
+
+    asyncio.run(main())
+
+    assert {one.tenant: one.arguments["quantity"] for one in tools.orders.find()} == {
+        f"t{n}": n for n in range(1, 5)
+    }
