@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from . import _json
 from ._entry import Evidence, LedgerEntry, internal, public_fields
 from ._outcomes import ExecutionBlocked, ExecutionReceipt
-from ._pending import PendingExecution
+from ._pending import Moment, PendingExecution
 from ._profiles import EXECUTE_DECISION
 from ._secrets import REDACTED
 
@@ -36,7 +36,7 @@ class OrderEvent(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    time: datetime
+    time: Moment
     """When, in UTC."""
     status: OrderStatus
     """The state that the order moved to."""
@@ -81,9 +81,9 @@ class Order(BaseModel):
     """The webhook's name, or its host if the call gave a URL."""
     evidence: Evidence = Evidence.model_construct()
     """The simulation and the decision that the gates check."""
-    created_at: datetime
+    created_at: Moment
     """When it was asked for."""
-    expires_at: datetime
+    expires_at: Moment
     """When its evidence becomes too old to be sent on."""
 
     events: tuple[OrderEvent, ...] = ()
@@ -122,7 +122,7 @@ class Order(BaseModel):
     # More state. Scopes name agent runs, requests, conversations, steps and calls.
     placed_in: tuple[str, ...] = internal(())
     asked_in: tuple[str, ...] = internal(())
-    lease_expires_at: datetime | None = internal()
+    lease_expires_at: Moment | None = internal()
     # An execution that the engine's record showed before the latest send.
     earlier_receipt: ExecutionReceipt | None = internal()
     # A person had it sent again although an earlier send may have acted.

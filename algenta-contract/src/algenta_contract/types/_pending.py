@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic_core import to_jsonable_python
 
 from . import _json
 
 PENDING_KEY = "algenta_pending"
 """The key under which each framework hands a `PendingExecution` to the application."""
+
+Moment = Annotated[datetime, PlainSerializer(to_jsonable_python, str)]
+"""A time that `model_dump()` gives as text, because Haystack's snapshots store that dump as JSON."""
 
 _LONGEST_SHOWN = 600
 _LABELS = {
@@ -90,9 +94,9 @@ class PendingExecution(BaseModel):
     """In which request or conversation."""
     rejections: list[str] = []
     """What a person had rejected before in the same agent run, request or conversation."""
-    created_at: datetime | None = None
+    created_at: Moment | None = None
     """When it was asked for."""
-    expires_at: datetime | None = None
+    expires_at: Moment | None = None
     """When it can no longer be approved."""
 
     def __str__(self) -> str:
