@@ -358,6 +358,12 @@ def test_show_tells_who_asked_on_what_evidence_who_answered_and_when(ops, clock)
     assert ops("show", "dec_9") == (1, "The ledger has no entry for dec_9.\n")
 
 
+def test_an_actions_story_ends_with_its_order(ops):
+    [story] = ops("show", place().decision_id, "--json")[1]
+
+    assert [entry["tool"] for entry in story["entries"]] == ["simulate", "log_decision", "execute_decision"]
+
+
 def test_show_keeps_two_engines_decisions_of_one_id_apart(ops):
     agent().run(*decide(), caller=ADA)
     with StubServer(api_key=[KEY, OTHER_KEY]) as other:

@@ -122,7 +122,8 @@ def show(id: str) -> Result:
     search = Search({"id" if _read(lambda txn: txn.order(id)) else "decision_id": id})
     orders = {order.id: order for order in _read(lambda txn: txn.orders(search))}
     stories: dict[str, list[api.LedgerEntry]] = {}
-    for entry in _read(partial(read_entries, search=search)):
+    # An action's order is asked for before its decision is logged, but it ends the story.
+    for entry in sorted(_read(partial(read_entries, search=search)), key=lambda entry: entry.id in orders):
         story = stories.setdefault(entry.organization, [])
         if entry.tool == LOG_DECISION and entry.run_id:
             evidence = {"organization": entry.organization, "run_id": entry.run_id, "tool": SIMULATE}

@@ -13,16 +13,17 @@ from ..types._entry import LedgerEntry
 from ..types._order import Order
 from ..types._pending import format_numbers, printable
 
-_WIDTH, _LONGEST_DETAIL = 80, 200
+_WIDTH = 80
 _CSV_COLUMNS = (
     *("time", "id", "tool", "outcome", "tenant", "user", "request_id", "action", "arguments", "amount"),
     *("decision_id", "run_id", "destination", "approved_by", "rejected_by", "gate", "message"),
 )
 
 
-def wrap(text: str, indent: int = 2) -> str:
+def wrap(text: str, indent: int = 2, max_lines: int | None = None) -> str:
     """Break text into lines that a terminal will not obey. Later ones are indented, so none can be forged."""
-    return textwrap.fill(printable(text), _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(_WIDTH, "", " " * indent, break_on_hyphens=False, max_lines=max_lines)
+    return wrapper.fill(printable(text))
 
 
 def describe_pauses(tenants: Sequence[str]) -> str:
@@ -46,9 +47,10 @@ def format_entry(entry: LedgerEntry) -> str:
     people = {"approved by": entry.approved_by, "rejected by": entry.rejected_by}
     return _format_block(
         f"{entry.time:%Y-%m-%d %H:%M:%S}  {entry.tool}  {entry.outcome}  {subject or ''}",
-        (detail or format_numbers(entry.numbers))[:_LONGEST_DETAIL],
+        detail or format_numbers(entry.numbers),
         _join(user=entry.user, tenant=entry.tenant, request=entry.request_id, gate=entry.gate, **people),
-        entry.outcome in ("error", "refused") and (entry.message or "")[:_LONGEST_DETAIL],
+        entry.outcome in ("error", "refused") and entry.message,
+        max_lines=3,
     )
 
 
@@ -99,9 +101,9 @@ def _format_cell(value: object) -> object:
     return f"'{text}" if unicodedata.normalize("NFKC", text).lstrip().startswith(tuple('=+-@"')) else text
 
 
-def _format_block(heading: str, *details: object) -> str:
+def _format_block(heading: str, *details: object, max_lines: int | None = None) -> str:
     lines = [heading, *(f"    {detail}" for detail in details if detail)]
-    return "\n".join(wrap(line, 6) for line in lines if line)
+    return "\n".join(wrap(line, 6, max_lines) for line in lines if line)
 
 
 def _join(**facts: object) -> str:
