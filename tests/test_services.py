@@ -1,189 +1,211 @@
-"""Each example service, in its own process, through a restart. Only the model is scripted."""
+"""Each example service and its receiver, in their own processes. Only the model is scripted."""
 
 import contextlib
 import json
+import re
+import sqlite3
 import sys
 from pathlib import Path
 
 import httpx2
+import jwt
 import pytest
 
-from algenta_contract import Ledger
+from algenta_contract.ops._cli import main as algenta_ops
 from algenta_stub import StubServer
 from support.openai_endpoint import openai_endpoint
-from support.script import RISKY, SAFE, call, simulate
+from support.script import KEY, call
 from support.servers import running
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 SECRETS = {
-    "ACME_KEY": "de_test_acme_0123456789",
-    "GLOBEX_KEY": "de_test_globex_0123456789",
-    "ACME_WEBHOOK_URL": "https://hooks.example/acme?token=A1",
-    "GLOBEX_WEBHOOK_URL": "https://hooks.example/globex?token=G1",
+    "ALGENTA_API_KEY": KEY,
+    "ALGENTA_WEBHOOK_SECRET": "0123456789abcdef" * 4,
     **{f"{user.upper()}_TOKEN": f"token-of-{user}" for user in ("ada", "carol", "bob")},
 }
+# The Caller's metadata, the signature and the webhook's path are for the webhook alone.
+PRIVATE = (*SECRETS.values(), "cost_center", "CC-4711", "CC-0815", "order_token", "?hook=", "override_safety")
+SMALL, LARGE = ({"sku": "TEA-01", "quantity": quantity} for quantity in (100, 200))
+LOSING = {"sku": "MUG-02", "quantity": 80}
 
 
-def order(number, variables=SAFE):
-    return [
-        simulate(variables),
-        call("log_decision", chosen_action="restock", run_id=f"run_{number:04}"),
-        call("execute_decision", decision_id=f"dec_{number:04}"),
-    ]
+def serving(program, *arguments, cwd):
+    return running([Path(sys.executable).with_name(program), *arguments, "--host", "127.0.0.1"], cwd=cwd)
 
 
-def query(dataset):
-    return call("query_data", dataset_id=dataset, group_by=["region"])
+class Service:
+    """A client of one service. Nothing private may reach it, or the model."""
+
+    def __init__(self, origin, prompts):
+        self.origin, self.prompts = origin, prompts
+
+    def send(self, user, path, body=None, key=None, method="POST"):
+        headers = {"authorization": f"Bearer token-of-{user}"} | ({"idempotency-key": key} if key else {})
+        reply = httpx2.request(method, self.origin + path, json=body, headers=headers, timeout=60)
+        seen = reply.text + json.dumps(self.prompts)
+        assert [text for text in PRIVATE if text in seen] == []
+        return reply
+
+    @staticmethod
+    def read(reply):
+        return reply.json() if reply.is_success else reply.status_code
+
+
+class Hayhooks(Service):
+    folder = EXAMPLES / "haystack" / "service"
+    command = ("hayhooks", "run", "--pipelines-dir", folder)
+
+    def run(self, user, body, key=None):
+        reply = self.send(user, "/orders/run", body, key)
+        return reply.json()["result"] if reply.is_success else reply.status_code
+
+    def ask(self, user, key=None):
+        """The state of the order that the model asked for, and its id or its gate."""
+        reply = self.run(user, {"question": "Restock.", "tenant": "globex"}, key)
+        [(order_id, status)] = reply["orders"].items()
+        return status, reply["denials"][0]["gate"] if reply["denials"] else order_id
+
+    def inbox(self, user):
+        return self.run(user, {})
+
+    def answer(self, user, verb, order_id):
+        return self.run(user, {verb: order_id})
+
+
+class Vercel(Service):
+    folder = EXAMPLES / "pydantic-ai" / "service"
+    command = ("uvicorn", "app:app", "--app-dir", folder)
+
+    def chat(self, user, *parts, key=None):
+        """A request of useChat, with the assistant's message so far. Gives the last chunk of each type."""
+        messages = [{"id": "m1", "role": "user", "parts": [{"type": "text", "text": "Restock."}]}]
+        messages += [{"id": "m2", "role": "assistant", "parts": parts}] if parts else []
+        body = {"trigger": "submit-message", "id": f"chat-{user}", "messages": messages, "tenant": "globex"}
+        lines = re.findall(r"^data: ({.*)", self.send(user, "/chat", body, key).text, re.MULTILINE)
+        return {chunk["type"]: chunk for chunk in map(json.loads, lines)}
+
+    def ask(self, user, key=None):
+        chunks = self.chat(user, key=key)
+        if pending := chunks.get("data-algenta-pending"):
+            return "pending", pending["data"]["id"]
+        if denial := chunks.get("data-algenta-denial"):
+            return "blocked", denial["data"]["gate"]
+        return re.search(r"Order (\w+) was (\w+)", chunks["tool-output-available"]["output"]).group(2, 1)
+
+    def inbox(self, user):
+        return self.read(self.send(user, "/orders", method="GET"))
+
+    def answer(self, user, verb, order_id):
+        return self.read(self.send(user, f"/orders/{order_id}/{verb}"))
 
 
 @pytest.fixture
 def stub(tmp_path, monkeypatch):
-    (sales := tmp_path / "sales.csv").write_text("region,revenue\nnorth,5\n")
-    keys = [SECRETS["ACME_KEY"], SECRETS["GLOBEX_KEY"]]
-    with StubServer(api_key=keys, datasets={"acme_sales": sales, "globex_sales": sales}) as stub:
-        settings = {"ALGENTA_BASE_URL": stub.url, "OPENAI_API_KEY": "none", "HOME": str(tmp_path)}
+    with StubServer(api_key=KEY, post_webhooks=True) as stub:
+        settings = {
+            "ALGENTA_BASE_URL": stub.url,
+            "ALGENTA_LEDGER_URL": f"sqlite:///{tmp_path}/shared.db",
+            "OPENAI_API_KEY": "none",
+            "HOME": str(tmp_path),
+            "HAYHOOKS_DURABLE_MODE": "true",
+            "LOGURU_DIAGNOSE": "false",
+        }
         for name, value in (SECRETS | settings).items():
             monkeypatch.setenv(name, value)
         yield stub
 
 
 @pytest.fixture
-def serve(stub, tmp_path, monkeypatch):
-    """Starts a service with a model's script, and gives a function that posts to it as a user."""
+def webhook(kind, stub, tmp_path, monkeypatch):
+    with serving("uvicorn", "receiver:app", "--app-dir", kind.folder, cwd=tmp_path) as port:
+        monkeypatch.setenv("ALGENTA_WEBHOOK_URL", url := f"http://127.0.0.1:{port}/orders?hook=1")
+        yield url
+
+
+@pytest.fixture
+def serve(kind, webhook, tmp_path, monkeypatch):
+    """Starts the service. Its model makes these calls, and ends its turn at each `None`."""
 
     @contextlib.contextmanager
-    def start(program, *arguments, path, script):
-        command = [Path(sys.executable).with_name(program), *arguments, "--host", "127.0.0.1"]
-        with openai_endpoint(script) as (url, prompts):
+    def start(*script):
+        calls = [arguments and call("restock", **arguments) for arguments in script]
+        with openai_endpoint(calls) as (url, prompts):
             monkeypatch.setenv("OPENAI_BASE_URL", url)
-            with running(command, cwd=tmp_path) as port, httpx2.Client(timeout=60) as client:
-
-                def post(user, body, path=path):
-                    headers = {"authorization": f"Bearer token-of-{user}"} if user else {}
-                    reply = client.post(f"http://127.0.0.1:{port}{path}", json=body, headers=headers)
-                    seen = reply.text + json.dumps(prompts)
-                    assert [s for s in (*SECRETS.values(), "override_safety") if s in seen] == []
-                    return reply
-
-                post.prompts = prompts
-                yield post
+            with serving(*kind.command, cwd=tmp_path) as port:
+                yield kind(f"http://127.0.0.1:{port}", prompts)
 
     return start
 
 
-def executions(folder):
-    entries = Ledger(f"sqlite:///{folder}/ledger.db").find()
-    wanted = [entry for entry in entries if entry.tool == "execute_decision"]
-    return sorted((e.decision_id, e.outcome, e.user, e.approved_by or e.rejected_by) for e in wanted)
+def purchases(folder):
+    with contextlib.closing(sqlite3.connect(folder / "purchases.db")) as books:
+        rows = books.execute("SELECT id, tenant, terms FROM purchases ORDER BY rowid").fetchall()
+    return [(order_id, tenant, json.loads(terms)) for order_id, tenant, terms in rows]
 
 
-def assert_each_tenant_kept_to_its_own(stub, first_prompt):
-    assert "acme_sales" in json.dumps(first_prompt["tools"])
-    assert "globex" not in json.dumps(first_prompt["tools"])
-    assert [c.arguments["dataset_id"] for c in stub.calls("query_data")] == ["acme_sales"]
-    assert [
-        (c.arguments["decision_id"], c.arguments["webhook_url"]) for c in stub.calls("execute_decision")
-    ] == [
-        ("dec_0003", SECRETS["GLOBEX_WEBHOOK_URL"]),
-        ("dec_0001", SECRETS["ACME_WEBHOOK_URL"]),
-    ]
-    keys = [r.headers["authorization"] for r in stub.requests if r.tool == "execute_decision"]
-    assert keys == [f"Bearer {SECRETS[f'{tenant}_KEY']}" for tenant in ("GLOBEX", "ACME")]
-    assert len(stub.engine.deliveries) == 1
+def assert_the_receiver_books_only_what_was_signed_and_once(webhook, payload, folder):
+    before = purchases(folder)
+    claims = jwt.decode(payload["order_token"], options={"verify_signature": False}) | {"order_id": "ord_new"}
+    altered = payload | {"order": payload["order"] | {"id": "ord_new"}}
+    unsigned = {name: value for name, value in altered.items() if name != "order_token"}
+    forged = altered | {"order_token": jwt.encode(claims, "another secret " * 4)}
+
+    codes = [httpx2.post(webhook, json=body).status_code for body in (payload, altered, unsigned, forged)]
+    assert (codes, purchases(folder)) == ([200, 200, 401, 401], before)
 
 
-FIRST_SCRIPT = [query("globex_sales"), query("acme_sales"), *order(1), *order(2), *order(3, RISKY)]
+@pytest.mark.parametrize("kind", [Hayhooks, Vercel])
+def test_two_tenants_order_through_a_retry_and_a_restart(serve, stub, webhook, tmp_path, capsys):
+    with serve(SMALL, None, SMALL, None, SMALL, None, LARGE, LARGE, LARGE, LOSING) as service:
+        status, small = service.ask("ada", key="k1")
+        assert service.ask("ada", key="k1") == (status, small) == ("delivered", small)
+        _, bobs = service.ask("bob", key="k1")
+        status, large = service.ask("ada", key="k2")
+        assert service.ask("ada", key="k2") == (status, large) == ("pending", large)
+        _, carols = service.ask("carol")
+        assert service.ask("bob") == ("blocked", "confidence")
+    assert purchases(tmp_path) == [(small, "acme", SMALL), (bobs, "globex", SMALL)]
+
+    with serve(LARGE, None, SMALL, None) as service:
+        assert [service.inbox(user) for user in ("eve", "ada", "bob")] == [401, 403, []]
+        assert [(o["id"], o["amount"]) for o in service.inbox("carol")] == [(large, 800), (carols, 800)]
+        assert service.answer("ada", "approve", large) == 403
+        assert service.answer("bob", "approve", large) == service.answer("bob", "reject", large) == 409
+        assert service.answer("carol", "approve", carols) == 409
+        assert service.answer("carol", "reject", carols) == {"status": "rejected"}
+        for verb in ("approve", "approve", "reject"):
+            assert service.answer("carol", verb, large) == {"status": "delivered"}
+        assert service.ask("ada", key="k2") == ("delivered", large)
+        _, again = service.ask("ada", key="k3")
+
+    assert purchases(tmp_path)[2:] == [(large, "acme", LARGE), (again, "acme", SMALL)]
+    payloads = [delivery.payload for delivery in stub.engine.deliveries]
+    assert [payload["cost_center"] for payload in payloads] == ["CC-4711", "CC-0815", "CC-4711", "CC-4711"]
+    assert_the_receiver_books_only_what_was_signed_and_once(webhook, payloads[0], tmp_path)
+    audit = (tmp_path / "audit.log").read_text()
+    assert re.search(f"outcome=delivered .*{large} .*user=ada request_id=k2 approved_by=carol", audit)
+    assert [text for text in PRIVATE[:-1] if text in audit] == []
+    assert algenta_ops(["show", large]) == 0
+    assert "sending    by carol" in capsys.readouterr().out
 
 
-def test_hayhooks(serve, stub, tmp_path, monkeypatch):
-    monkeypatch.setenv("HAYHOOKS_DURABLE_MODE", "true")
-    monkeypatch.setenv("LOGURU_DIAGNOSE", "false")
-    command = ("hayhooks", "run", "--pipelines-dir", EXAMPLES / "haystack" / "service")
-    question = {"question": "Restock.", "tenant": "GLOBEX", "user": "bob"}
+@pytest.mark.parametrize("kind", [Vercel])
+def test_the_asker_cannot_approve_in_the_chat_and_learns_of_anothers_approval(serve, tmp_path):
+    with serve(LARGE) as service:
+        asked = service.chat("ada")
+        shown, request = asked["data-algenta-pending"], asked["tool-approval-request"]
+        part = {
+            "type": "tool-restock",
+            "toolCallId": request["toolCallId"],
+            "state": "approval-responded",
+            "input": LARGE,
+            "approval": {"id": request["approvalId"], "approved": True},
+        }
+        for user in ("ada", "bob"):
+            assert "tool-output-available" not in service.chat(user, part, shown)
+        assert purchases(tmp_path) == []
+        assert service.answer("carol", "approve", shown["data"]["id"]) == {"status": "delivered"}
+        told = service.chat("ada", part, shown)["tool-output-available"]["output"]
 
-    with serve(*command, path="/orders/run", script=FIRST_SCRIPT) as post:
-        assert [post(user, question).status_code for user in (None, "eve")] == [401, 401]
-        assert post("ada", {}).status_code == 422
-        assert post(None, {}, "/deploy_files").status_code == 404
-        *replies, denied = [post(user, question).json()["result"] for user in ("ada", "ada", "bob")]
-        first_prompt = post.prompts[0]
-    [good], [unwanted] = (reply["pending"] for reply in replies)
-    assert "Action:      restock" in replies[0]["text"]
-    assert [denial["gate"] for denial in denied["denials"]] == ["confidence"]
-    assert stub.engine.deliveries == []
-
-    with serve(*command, path="/orders/run", script=[]) as post:
-
-        def answer(user, **body):
-            return post(user, body).json()["result"]
-
-        assert post("ada", {"approve": good}).status_code == 403
-        assert answer("bob", approve=good)["receipts"] == []
-        answer("bob", reject=good)
-        assert answer("carol", approve=good | {"metadata": {"units": 900}})["receipts"] == []
-        [receipt] = answer("carol", approve=good)["receipts"]
-        assert receipt["execution_status"] == "delivered"
-        assert answer("carol", approve=good)["receipts"] == [receipt]
-        assert answer("bob", reject=good)["receipts"] == answer("bob", approve=good)["receipts"] == []
-        assert "carol rejected it" in answer("carol", reject=unwanted)["text"]
-
-    assert_each_tenant_kept_to_its_own(stub, first_prompt)
-    assert executions(tmp_path) == [
-        ("dec_0001", "delivered", "ada", "carol"),
-        ("dec_0002", "rejected", "ada", "carol"),
-        ("dec_0003", "blocked", "bob", None),
-    ]
-
-
-def chunks(reply, kind):
-    lines = [line.removeprefix("data: ") for line in reply.text.splitlines() if line.startswith("data: {")]
-    return [chunk for chunk in map(json.loads, lines) if chunk["type"] == kind]
-
-
-def chat(name, *parts):
-    """A request of useChat, with the parts of the assistant's message so far."""
-    messages = [{"id": "m1", "role": "user", "parts": [{"type": "text", "text": "Restock."}]}]
-    messages += [{"id": "m2", "role": "assistant", "parts": parts}] if parts else []
-    return {"trigger": "submit-message", "id": name, "messages": messages, "tenant": "GLOBEX"}
-
-
-def answered(name, reply, approved):
-    [shown], [asked] = chunks(reply, "data-algenta-pending"), chunks(reply, "tool-approval-request")
-    assert shown["id"] == asked["toolCallId"]
-    part = {
-        "type": "tool-execute_decision",
-        "toolCallId": asked["toolCallId"],
-        "state": "approval-responded",
-        "input": chunks(reply, "tool-input-available")[-1]["input"],
-        "approval": {"id": asked["approvalId"], "approved": approved},
-    }
-    return chat(name, part, shown)
-
-
-def test_fastapi_with_the_vercel_protocol(serve, stub, tmp_path):
-    command = ("uvicorn", "app:app", "--app-dir", EXAMPLES / "pydantic-ai" / "service")
-
-    with serve(*command, path="/chat", script=FIRST_SCRIPT) as post:
-        assert [post(user, chat("c0")).status_code for user in (None, "eve")] == [401, 401]
-        good, unwanted, denied = post("ada", chat("c1")), post("ada", chat("c2")), post("bob", chat("c3"))
-        first_prompt = post.prompts[0]
-    assert "Action:      restock" in chunks(good, "data-algenta-pending")[0]["data"]["text"]
-    [denial], [signal] = chunks(denied, "data-algenta-denial"), chunks(denied, "tool-output-denied")
-    assert (denial["id"], denial["data"]["gate"]) == (signal["toolCallId"], "confidence")
-    assert stub.engine.deliveries == []
-
-    with serve(*command, path="/chat", script=[]) as post:
-        for approved in (True, False):
-            assert chunks(post("bob", answered("c1", good, approved)), "tool-output-available") == []
-        [receipt] = chunks(post("carol", answered("c1", good, True)), "tool-output-available")
-        assert receipt["output"]["execution_status"] == "delivered"
-        assert chunks(post("ada", answered("c1", good, True)), "tool-output-available") == [receipt]
-        assert chunks(post("ada", answered("c2", unwanted, False)), "data-algenta-denial") == []
-        assert chunks(post("ada", answered("c2", unwanted, True)), "tool-output-available") == []
-
-    assert_each_tenant_kept_to_its_own(stub, first_prompt)
-    assert executions(tmp_path) == [
-        ("dec_0001", "delivered", "ada", "carol"),
-        ("dec_0002", "rejected", "ada", "ada"),
-        ("dec_0003", "blocked", "bob", None),
-    ]
+    assert f"Order {shown['data']['id']} was delivered." in told
+    assert purchases(tmp_path) == [(shown["data"]["id"], "acme", LARGE)]

@@ -2,31 +2,26 @@
 
 import os
 import secrets
+from collections.abc import Mapping
 
 from fastapi import HTTPException
 
-from pydantic_ai_algenta import Caller, Guardrails
+from pydantic_ai_algenta import Caller
 
-ACME = Guardrails(
-    webhook_url_env="ACME_WEBHOOK_URL",
-    datasets=["acme_sales"],
-    require_approval=True,
-)
-GLOBEX = Guardrails(webhook_url_env="GLOBEX_WEBHOOK_URL", datasets=["globex_sales"])
-
-env = os.environ
-CALLERS = {
-    "ADA_TOKEN": Caller(user="ada", api_key=env["ACME_KEY"], guardrails=ACME),
-    "CAROL_TOKEN": Caller(user="carol", api_key=env["ACME_KEY"], guardrails=ACME),
-    "BOB_TOKEN": Caller(user="bob", api_key=env["GLOBEX_KEY"], guardrails=GLOBEX),
-}
+TENANTS = {"ada": "acme", "carol": "acme", "bob": "globex"}
+APPROVERS = {"carol", "bob"}
+COST_CENTERS = {"acme": "CC-4711", "globex": "CC-0815"}
 
 
-def authenticate(authorization: str) -> Caller:
+def authenticate(headers: Mapping[str, str], *, approver: bool = False) -> Caller:
     """The token alone decides the user and the tenant."""
-    given = authorization.encode()
-    for variable, caller in CALLERS.items():
-        token = env.get(variable)
+    given = headers.get("authorization", "").encode()
+    for user, tenant in TENANTS.items():
+        token = os.environ.get(f"{user.upper()}_TOKEN")
         if token and secrets.compare_digest(given, f"Bearer {token}".encode()):
-            return caller
+            if approver and user not in APPROVERS:
+                raise HTTPException(403, "Only an approver can do that.")
+            key = headers.get("idempotency-key") or None
+            note = {"cost_center": COST_CENTERS[tenant]}
+            return Caller(user=user, tenant=tenant, request_id=key, metadata=note)
     raise HTTPException(401, "Send a valid token.", {"WWW-Authenticate": "Bearer"})
