@@ -2,14 +2,21 @@
 
 from typing import Any
 
-from ..tools import is_complaint
 from ..types import _json
 from ..types._calls import Blocked, Data, Executed, Failed, Outcome, Pending, Refused, Request, Unknown
 from ..types._errors import AlgentaError, CallDeferred, CallRefused, Fault, KeyRefused
 from ..types._outcomes import ExecutionBlocked, ExecutionReceipt, without_flags
 from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
 from ..types._secrets import Redactor
-from ._replies import BLOCKED_PREFIX, EngineError, is_plain_data, read_error, read_execution, text_of
+from ._replies import (
+    BLOCKED_PREFIX,
+    EngineError,
+    is_complaint,
+    is_plain_data,
+    read_error,
+    read_execution,
+    text_of,
+)
 
 _LONGEST_ERROR = 2000
 

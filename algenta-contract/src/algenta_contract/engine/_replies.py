@@ -1,5 +1,6 @@
 """Reading what the engine answers, in every form that its releases use."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,19 @@ import msgspec
 
 from ..types import _json
 from ..types._outcomes import EXECUTION_GATES, ExecutionBlocked, ExecutionReceipt, without_flags
+from ..types._profiles import PROFILE_TOOLS
 
 BLOCKED_PREFIX = "execution_blocked_"
 _NOTICE = "server_notice"
 _ERROR_KEYS = frozenset({"error", "request_id", "status_code", "message", _NOTICE})
 _FIXABLE_CODES = frozenset({"invalid_argument", "invalid_arguments", "validation_error"})
+# The wording of every check that a handler of algenta-mcp makes before its first request.
+_COMPLAINT = re.compile(
+    r"[\w.\[\]]+( or \w+| month| name| mode)? "
+    r"(must be |requires |is required|does not accept arguments|contains unsupported fields)"
+)
+# These handlers can raise the same errors after a request, which may have been a write.
+_LATE_CHECKS = frozenset({"run_repository_fix", "register_source"})
 
 
 @dataclass(frozen=True)
@@ -155,3 +164,17 @@ def _reason(payload: Any) -> str | None:
     """The innermost message, which is the engine's own."""
     found = [layer.get(key) for layer in _layers(payload) for key in ("message", "detail")]
     return next((text for text in reversed(found) if text and isinstance(text, str)), None)
+
+
+def is_complaint(tool: str, code: str | None, message: str) -> bool:
+    """Whether an error is the MCP server's complaint about the arguments, made before it asked the engine."""
+    match code:
+        case "invalid_arguments":
+            return message.startswith(f"Invalid arguments for tool '{tool}'")
+        case "invalid_argument":
+            return tool == "simulate" and bool(_COMPLAINT.match(message))
+        case "unknown_tool":  # Up to 1.0.17, any KeyError of a handler.
+            return tool not in _LATE_CHECKS and message == f"Unknown tool: {tool}"
+        case "tool_error" if tool == "get_contract" or tool not in PROFILE_TOOLS | _LATE_CHECKS:
+            return bool(_COMPLAINT.match(message))
+    return False

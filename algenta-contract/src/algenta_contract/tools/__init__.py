@@ -1,6 +1,6 @@
 """What a model is offered, how its arguments are read, and what it reads of a result."""
 
-from ._arguments import is_complaint, read_arguments
+from ._arguments import read_arguments
 from ._datasets import Dataset, with_datasets
 from ._definitions import define
 from ._rendering import render
@@ -8,7 +8,6 @@ from ._rendering import render
 __all__ = [
     "Dataset",
     "define",
-    "is_complaint",
     "read_arguments",
     "render",
     "with_datasets",

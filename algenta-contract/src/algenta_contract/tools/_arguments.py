@@ -12,20 +12,12 @@ from mcp.types import Tool
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json, to_jsonable_python
 
 from ..types._errors import CallRefused
-from ..types._profiles import PROFILE_TOOLS
 from ._profile_tools import find_definition
 from ._shapes import Json, build_validator
 
 _MOST_PROBLEMS = 5
 # Not the other tools: unwrapping would bring back the arguments that the rules have taken out of their calls.
 _UNWRAPPED = frozenset({"query_data", "simulate", "recommend", "plan_decision"})
-# The wording of every check that a handler of algenta-mcp makes before its first request.
-_COMPLAINT = re.compile(
-    r"[\w.\[\]]+( or \w+| month| name| mode)? "
-    r"(must be |requires |is required|does not accept arguments|contains unsupported fields)"
-)
-# These handlers can raise the same errors after a request, which may have been a write.
-_LATE_CHECKS = frozenset({"run_repository_fix", "register_source"})
 
 
 def read_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,20 +37,6 @@ def read_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
         problems = error.errors(include_url=False, include_input=False)[:_MOST_PROBLEMS]
         raise CallRefused(" ".join(map(_explain, problems))) from None
     return clean
-
-
-def is_complaint(tool: str, code: str | None, message: str) -> bool:
-    """Whether an error is the MCP server's complaint about the arguments, made before it asked the engine."""
-    match code:
-        case "invalid_arguments":
-            return message.startswith(f"Invalid arguments for tool '{tool}'")
-        case "invalid_argument":
-            return tool == "simulate" and bool(_COMPLAINT.match(message))
-        case "unknown_tool":  # Up to 1.0.17, any KeyError of a handler.
-            return tool not in _LATE_CHECKS and message == f"Unknown tool: {tool}"
-        case "tool_error" if tool == "get_contract" or tool not in PROFILE_TOOLS | _LATE_CHECKS:
-            return bool(_COMPLAINT.match(message))
-    return False
 
 
 @lru_cache(maxsize=512)
