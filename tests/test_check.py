@@ -5,6 +5,7 @@ import inspect
 import math
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -117,7 +118,10 @@ def test_a_pause_is_mentioned(guarded):
 
 
 def test_an_older_ledger_is_not_migrated(guarded, tmp_path):
+    dump = Path(__file__).parents[1] / "algenta-contract" / "tests" / "saved" / "ledger-1.sql"
     with closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        old.executescript("CREATE TABLE algenta_ledger_version AS SELECT 1 AS version")
+        old.executescript(dump.read_text(encoding="utf-8"))
+        before = list(old.iterdump())
+
         assert not_ok(check(guarded(ledger_url=f"sqlite:///{tmp_path}/old.db"))) == {}
-        assert old.execute("SELECT name FROM sqlite_master").fetchall() == [("algenta_ledger_version",)]
+        assert list(old.iterdump()) == before

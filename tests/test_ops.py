@@ -3,9 +3,11 @@
 import csv
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -161,6 +163,18 @@ def test_it_finds_the_default_ledger(ops, monkeypatch):
     order = place(require_approval=True)
 
     assert order.id in ops("pending")[1]
+
+
+def test_it_reads_an_older_ledger(ops, tmp_path):
+    dump = Path(__file__).parents[1] / "algenta-contract" / "tests" / "saved" / "ledger-1.sql"
+    with closing(sqlite3.connect(tmp_path / "ledger.db")) as old:
+        old.executescript(dump.read_text(encoding="utf-8"))
+        [(count,)] = old.execute("SELECT count(*) FROM algenta_ledger_entries")
+
+    entries = ops("history", "--json")[1]
+    assert len(entries) == len(ops("history", "--csv")[1]) == count
+    assert ops("history")[0] == ops("pending")[0] == 0
+    assert {ops("show", entry["id"])[0] for entry in entries if entry["destination"]} == {0}
 
 
 def test_pending_says_how_long_each_order_has_waited(ops, clock):

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 PAGE = 1000
 _WAIT_SECONDS = 10
-_LEDGER_SECONDS = 600  # The first use of an older ledger migrates it.
+_LEDGER_SECONDS = 60  # The first use of an older ledger migrates it.
 
 
 class Result(NamedTuple):
