@@ -174,7 +174,7 @@ def test_it_reads_an_older_ledger(ops, tmp_path):
     entries = ops("history", "--json")[1]
     assert len(entries) == len(ops("history", "--csv")[1]) == count
     assert ops("history")[0] == ops("pending")[0] == 0
-    assert {ops("show", entry["id"])[0] for entry in entries if entry["destination"]} == {0}
+    assert {ops("show", entry["id"])[0] for entry in entries} == {0}
 
 
 def test_pending_says_how_long_each_order_has_waited(ops, clock):

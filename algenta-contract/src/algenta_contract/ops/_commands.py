@@ -118,8 +118,9 @@ def history(
 
 def show(id: str) -> Result:
     """Tell the story of an order, or of a decision. Each organisation that has the id has its own."""
-    id = id.strip()
-    search = Search({"id" if _read(lambda txn: txn.order(id)) else "decision_id": id})
+    search = Search({"id": id.strip()})
+    if not _read(partial(read_entries, search=search)):
+        search = Search({"decision_id": id.strip()})
     orders = {order.id: order for order in _read(lambda txn: txn.orders(search))}
     stories: dict[str, list[api.LedgerEntry]] = {}
     # An action's order is asked for before its decision is logged, but it ends the story.
