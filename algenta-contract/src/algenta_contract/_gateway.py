@@ -203,7 +203,7 @@ class Gateway:
         equal = search.equal | ({"tenant": tenant} if tenant else {})
         if self.sender.scope != context.owner:
             return replace(search, equal=equal | {"organization": await context.organization_on_record()})
-        if isinstance(self.sender, HttpSender) and self.sender.endpoint.key:
+        if not isinstance(self.sender, HttpSender) or self.sender.endpoint.key:
             # A new key has not said whose it is yet. Without an engine, it sees only what it wrote itself.
             with suppress(TimeoutError, ConfigurationError, Fault):
                 await asyncio.wait_for(context.organization_on_record(), _ASKING_SECONDS)

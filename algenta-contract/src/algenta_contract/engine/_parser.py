@@ -62,7 +62,8 @@ class ReplyParser:
             case Fault(may_have_acted=True) if writing:
                 return Unknown.of(request.tool, request.arguments.get("decision_id"), message)
             case Fault():
-                return Failed(f"{request.tool} failed: {message}")
+                forbidden = 403 if error.error_type == "403" else None  # A gateway's rule for this tool.
+                return Failed(f"{request.tool} failed: {message}", http_status=forbidden)
         return Failed(str(error), "developer", cause=error)
 
     def _parse_engine_error(self, tool: str, error: EngineError, writing: bool) -> Failed:

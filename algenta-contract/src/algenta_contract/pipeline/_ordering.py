@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -236,9 +235,10 @@ class Ordering:
         )
 
     def _resting_on(self, draft: Order, evidence: Evidence) -> Order:
-        simulated_at: datetime = min(evidence.simulated(draft.created_at), self.context.store.now())
+        """The draft with its evidence, which completes its terms and starts its time."""
+        now, max_age = self.context.store.now(), self.context.policy.guardrails.max_age
         return draft.changed(
-            evidence=evidence, expires_at=simulated_at + self.context.policy.guardrails.max_age
+            evidence=evidence, created_at=now, expires_at=min(evidence.simulated(now), now) + max_age
         )
 
     def _step(self, tool: str, arguments: dict[str, Any]) -> Request:

@@ -33,9 +33,12 @@ def report(
         case Blocked() | Unknown() if outcome.execution:
             outcome = replace(outcome, execution=outcome.execution.model_copy(update={"order_id": order.id}))  # type: ignore[arg-type]
     summary = "\n".join(filter(None, (note, _summarize(order, outcome)))) if order.declared else None
-    order = order.changed(duplicate=bool(repeated))
+    entry = order.to_entry()
+    if repeated:
+        receipt = order.receipt and order.receipt.model_copy(update={"duplicate": True})
+        order = order.changed(duplicate=True, receipt=receipt)
     envelope = None if order.declared else outcome.envelope
-    return replace(outcome, order=order, entry=order.to_entry(), summary=summary, envelope=envelope)
+    return replace(outcome, order=order, entry=entry, summary=summary, envelope=envelope)
 
 
 def _recall(order: Order) -> Outcome:

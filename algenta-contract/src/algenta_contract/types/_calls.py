@@ -93,7 +93,7 @@ class _Outcome:
         order: The order that the call placed or repeated.
         summary: For a declared action, the plain lines that say what was or was not ordered.
         envelope: The engine's MCP result, where it is passed on as it came.
-        cause: What the application's own function raised. Its text is not for the model.
+        cause: The exception behind a failure that is the developer's. Its text is not for the model.
     """
 
     entry: LedgerEntry | None = None
