@@ -3,11 +3,13 @@
 import contextlib
 import functools
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from pydantic_ai import models
 
 from algenta_contract import Guardrails
+from algenta_contract.ledger._store import Store
 from algenta_stub import StubServer
 from algenta_stub._port import reserved_port
 from support import haystack_driver, pydantic_driver
@@ -66,6 +68,25 @@ def connect(adapter, server):
 def stub():
     with StubServer(api_key=KEY) as stub:
         yield stub
+
+
+@pytest.fixture
+def clock(stub, monkeypatch):
+    """The time of every ledger and of the stub, which a test can move on."""
+
+    class Clock:
+        ahead = timedelta()
+
+        def now(self):
+            return datetime.now(UTC) + self.ahead
+
+        def advance(self, **span):
+            self.ahead += timedelta(**span)
+
+    clock = Clock()
+    monkeypatch.setattr(Store, "now", lambda store: clock.now())
+    stub.engine.clock = lambda: clock.now().timestamp()
+    return clock
 
 
 @pytest.fixture

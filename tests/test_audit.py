@@ -15,7 +15,7 @@ def audit(caplog):
 
 def test_each_outcome_leaves_one_record_without_arguments_or_results(on_stub, stub, audit):
     def failing_webhook(results):
-        stub.engine.webhook_status = 500
+        stub.engine.webhook_status = 400
         return execute()(results)
 
     def losing_the_reply(results):
@@ -23,16 +23,20 @@ def test_each_outcome_leaves_one_record_without_arguments_or_results(on_stub, st
         hide_records(stub)
         return execute()(results)
 
+    def logging(words):
+        return call("log_decision", chosen_action=words)
+
     stub.faults.lose_reply("get_contract")
     on_stub().run(
         call("get_contract"),
         log(),
         execute(),
         execute(force=True, override_safety=True),
-        log(),
+        logging("two"),
         failing_webhook,
         execute_id("../x"),
         execute_id("dec_missing"),
+        logging("three"),
         losing_the_reply,
     )
 
@@ -45,7 +49,8 @@ def test_each_outcome_leaves_one_record_without_arguments_or_results(on_stub, st
         ("execute_decision", "failed", None, "dec_0002", ()),
         ("execute_decision", "refused", None, "../x", ()),
         ("execute_decision", "error", None, "dec_missing", ()),
-        ("execute_decision", "unknown", None, "dec_0002", ()),
+        ("log_decision", "ok", None, "dec_0003", ()),
+        ("execute_decision", "unknown", None, "dec_0003", ()),
     ]
     assert {(r.levelno, r.profile, r.duration_ms > 0) for r in audit()} == {(logging.INFO, "execute", True)}
     everything = str([vars(record) for record in audit()])

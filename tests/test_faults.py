@@ -109,7 +109,7 @@ def test_an_execution_with_an_unreadable_result_is_unknown(on_stub, stub, result
     [(log(), text_result("Timed out", True)), (execute_id("dec_1"), text_result({"error": "Timed out"}))],
 )
 def test_an_error_that_explains_nothing_leaves_a_write_unknown(on_stub, stub, step, result):
-    stub.faults.answer_result(result=result)
+    stub.faults.answer_result(step.tool, result=result)
 
     assert "outcome unknown" in on_stub().run(step).last.text
 

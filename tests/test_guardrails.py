@@ -174,7 +174,7 @@ def test_a_decision_that_cannot_be_read_is_not_executed(guarded, stub):
 
 def test_a_whole_decision_takes_three_requests(guarded, stub):
     driver = guarded()
-    driver.run()
+    driver.run(simulate())
     stub.requests.clear()
 
     assert driver.run(*decide()).outcomes[0].is_delivered()
@@ -286,8 +286,8 @@ def test_a_result_that_is_only_quoted_is_no_evidence(guarded, stub):
     assert stub.calls("log_decision") == []
 
 
-def test_another_agents_simulation_counts_but_not_another_keys(guarded, stub):
-    stub.engine.api_key = None
+def test_another_agents_simulation_counts_but_not_another_organisations(guarded, stub):
+    stub.engine.add_key("another")
     step = log(run_id=latest(guarded(profile="observe").run(simulate()).results, "simulate", "run_id"))
 
     assert "Call simulate" in guarded(api_key="another").run(step).last.text

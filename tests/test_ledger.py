@@ -21,6 +21,7 @@ from support.script import (
     log,
     log_run,
     logged,
+    order_of,
     simulate,
 )
 
@@ -122,22 +123,24 @@ def test_a_lost_decision_is_found_beyond_the_first_page(guarded, stub):
 
 def test_an_earlier_execution_does_not_settle_a_later_one(guarded, stub):
     stub.engine.webhook_status = 500
-    guarded().run(*decide())
-    stub.faults.answer("execute_decision", status=502)
+    [failed] = guarded().run(*decide()).outcomes
+    stub.faults.answer("execute_decision", status=502, times=2)
 
-    assert [type(outcome) for outcome in guarded().run(execute_id("dec_0001")).outcomes] == [ExecutionUnknown]
+    assert guarded().toolset.orders.retry(failed.order_id, by="grace").status == "unknown"
+    assert type(guarded(ledger_url="memory").run(execute_id("dec_0001")).outcomes[0]) is ExecutionUnknown
 
 
-def test_after_an_unknown_the_run_executes_nothing_more_and_a_later_one_meets_the_gate(guarded, stub):
+def test_after_an_unknown_the_run_executes_nothing_more_and_a_repeat_is_looked_up(guarded, stub):
     driver = guarded()
     stub.faults.lose_reply("execute_decision")
     hide_records(stub)
-    run = driver.run(*decide(), *decide(), execute_id("dec_0001"), call("get_contract"))
+    run = driver.run(*decide(), *order_of("other words"), execute_id("dec_0001"), call("get_contract"))
+    stub.faults.clear()
 
     assert run.signals == ["ok", "ok", "error", "ok", "ok", "error", "error", "ok"]
     assert "executes nothing more" in run.results[5].text
+    assert driver.run(execute_id("dec_0001")).outcomes[0].read_back
     assert len(stub.calls("execute_decision")) == 1
-    assert driver.run(execute_id("dec_0001")).outcomes[0].gate == "idempotency"
 
 
 def test_an_unknown_is_settled_later_and_null_proves_nothing(guarded, stub):
@@ -145,8 +148,8 @@ def test_an_unknown_is_settled_later_and_null_proves_nothing(guarded, stub):
     stub.faults.answer("execute_decision", status=502)
     stub.faults.lose_reply("execute_decision")
     hide_records(stub)
-    for _ in range(2):
-        driver.run(*decide())
+    for words in ("one", "two"):
+        driver.run(*order_of(words))
     stub.faults.clear()
 
     assert [(entry.decision_id, entry.outcome) for entry in driver.settle()] == [
@@ -179,7 +182,7 @@ def test_identical_executions_of_several_runs_in_flight_are_one_send(guarded, st
         runs = [pool.submit(driver.run, execute_id(decision))]
         assert held.reached.wait(60)
         runs += [pool.submit(driver.run, execute_id(decision)) for _ in range(3)]
-        eventually(lambda: len(stub.calls("get_decision")) == 4)
+        eventually(lambda: len(stub.calls("get_decision")) >= 4)
         held.release.set()
 
     assert len({run.result().outcomes[0].executed_at for run in runs}) == 1

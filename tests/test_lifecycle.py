@@ -65,7 +65,7 @@ def test_each_gate_denies_by_name_and_only_the_application_learns_the_flag(
     assert reason in run.last.text
     assert flag not in run.last.text
     assert flag in blocked.override_hint
-    assert len(server.stub.calls("execute_decision")) == len(steps) - 1
+    assert len(server.stub.calls("execute_decision")) == 1
 
 
 @pytest.mark.parametrize("profile", ["observe", "govern", "execute"])

@@ -93,8 +93,9 @@ def test_a_most_likely_value_that_would_be_dropped_is_refused_unsent(connect, se
     assert not server.stub.calls("simulate")
 
 
-def test_the_servers_complaint_reads_as_the_models_mistake(adapter, vendor):
-    run = adapter(base_url=vendor("1.0.41")[0], api_key="any", profile="full").run(call("update_me"))
+@pytest.mark.parametrize("server", ["1.0.41"], indirect=True)
+def test_the_servers_complaint_reads_as_the_models_mistake(connect):
+    run = connect(profile="full").run(call("update_me"))
     assert run.signals == ["error"]
     assert "requires name" in run.last.text
     assert not re.search("logs|unknown|may have", run.last.text)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -18,6 +19,7 @@ from support.script import (
     log,
     log_run,
     logged,
+    order_of,
     simulate,
 )
 
@@ -53,7 +55,8 @@ def test_concurrent_callers_each_have_their_own_key_webhook_and_record(adapter):
 
 
 def test_one_callers_simulation_is_no_evidence_for_another(guarded, stub):
-    stub.engine.api_key = None
+    for name in ("ada", "bob"):
+        stub.engine.add_key(f"{KEY}-{name}")
     driver = guarded()
     driver.run(simulate(), caller=tenant("ada"))
 
@@ -67,7 +70,7 @@ def test_a_failed_lookup_never_borrows_the_services_key(key):
         Caller(api_key=key)
 
 
-def test_a_callers_guardrails_replace_the_toolsets_but_widen_no_profile(guarded):
+def test_a_setting_of_a_caller_replaces_the_toolsets_but_widen_no_profile(guarded):
     caller = Caller(guardrails=Guardrails(exclude_tools=["recommend"], include_tools="*"))
     run = guarded(profile="observe", exclude_tools=["simulate"]).run(simulate(), caller=caller)
 
@@ -178,28 +181,54 @@ def test_max_executions_counts_for_a_run_and_a_denial_does_not_count(guarded, st
 
 def test_max_executions_counts_for_a_request_across_its_runs(guarded, stub):
     driver = guarded(max_executions=1)
+    asks = [("one", 7), ("two", 7), ("three", "\ud83d")]
     ends = [
-        driver.run(*decide(), caller=Caller(request_id=request)).last.signal for request in (7, 7, "\ud83d")
+        driver.run(*order_of(words), caller=Caller(request_id=request)).last.signal for words, request in asks
     ]
 
     assert (ends, len(stub.engine.deliveries)) == (["ok", "error", "ok"], 2)
 
 
-def test_after_an_unknown_the_requests_other_runs_execute_only_that_decision(guarded, stub):
+def test_after_an_unknown_the_requests_other_runs_order_nothing(guarded, stub):
     driver, caller = guarded(), Caller(request_id="order-7")
     stub.faults.lose_reply("execute_decision")
     hide_records(stub)
     driver.run(*decide(), caller=caller)
-    again = driver.run(*decide(), execute_id("dec_0001"), caller=caller)
+    again = driver.run(*order_of("other words"), execute_id("dec_0001"), caller=caller)
 
-    assert (again.signals[2:], len(stub.engine.deliveries)) == (["error", "denied"], 1)
+    assert (again.signals[2:], len(stub.calls("execute_decision"))) == (["error", "error"], 1)
 
 
-def test_a_caller_without_a_webhook_does_not_get_one_that_the_toolset_passed_over(guarded, adapter, stub):
-    with pytest.raises(adapter.setup_error, match="A Caller's guardrails replace"):
-        guarded(webhook_url=f"{HOOK}/staging").run(*decide(), caller=Caller(guardrails=Guardrails()))
+@pytest.mark.parametrize(
+    "copy",
+    [lambda caller: caller, lambda caller: Caller.from_dict(json.loads(json.dumps(caller.to_dict())))],
+    ids=["given", "saved"],
+)
+def test_a_callers_guardrails_add_to_the_toolsets(guarded, adapter, stub, monkeypatch, copy):
+    monkeypatch.setenv("ACME", f"{HOOK}/acme")
+    driver, own = guarded(require_approval=True, max_executions=1), Guardrails(webhook_url_env="ACME")
+    acme = copy(Caller(guardrails=replace(own, datasets=["sales"])))
+    paused = driver.run([execute_id(logged(stub), webhook_url=None) for _ in range(2)], caller=acme)
+    driver.answer(paused, True, caller=acme)
+    driver.run(*decide(), caller=copy(Caller(guardrails=Guardrails(require_approval=False))))
+    with pytest.raises(adapter.setup_error, match="No webhook is set"):
+        driver.run(*decide(), caller=copy(Caller(guardrails=Guardrails(webhook_url=None))))
 
-    assert stub.engine.deliveries == []
+    assert len(paused.pending) == 1
+    assert [delivery.webhook_url for delivery in stub.engine.deliveries] == [f"{HOOK}/acme", HOOK]
+
+
+def test_tenants_that_share_a_key_share_no_simulation_decision_limit_or_data(guarded, stub):
+    driver = guarded(max_executions=1)
+    acme, globex = (Caller(tenant=name, request_id="nightly") for name in ("acme", "globex"))
+    driver.run(simulate(), simulate(), log_run(), caller=acme)
+    theirs = log(run_id="run_0001"), execute_id("dec_0001"), call("query_data", dataset_id="sales")
+    run = driver.run(*theirs, call("get_contract"), *decide(), caller=globex)
+
+    assert run.signals == ["error"] * 3 + ["ok"] * 4
+    assert "sales" not in json.dumps(run.offered) + run.results[3].text
+    assert driver.run(execute_id("dec_0001"), caller=acme).signals == ["ok"]
+    assert [order.decision_id for order in driver.toolset.orders.find(tenant="globex")] == ["dec_0002"]
 
 
 @pytest.mark.parametrize(

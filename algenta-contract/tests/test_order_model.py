@@ -14,7 +14,14 @@ from itertools import combinations, count
 import jwt
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from mcp.types import Tool
 
 from algenta_contract import AlgentaError, Budget, Caller, Guardrails, Orders, Scenario, action
 from algenta_contract.adapter import Data, Gateway, Request, Run, Sender, Settings
@@ -56,7 +63,11 @@ class Wire(Sender):
             raise self.Fault("No connection.", may_have_acted=False)
         if fault == "killed before":
             raise Killed
-        result = None if fault == "request is lost" else self.world.engine.call_tool(tool.name, arguments, self.key)
+        result = (
+            None
+            if fault == "request is lost"
+            else self.world.engine.call_tool(tool.name, arguments, self.key)
+        )
         if fault == "killed after":
             raise Killed
         if fault:
@@ -115,8 +126,11 @@ class World(RuleBasedStateMachine):
         super().__init__()
         self.now, self.key, self.fault = 1_800_000_000.0, "key-0", (None, None)
         # The engine's own idempotency gate is off, and its clock is behind.
-        self.engine = Engine(api_key=self.key, policy=Policy(allow_reexecution=True), clock=lambda: self.now - 300)
-        self.tools, self.store = self.engine.list_tools(), Store(SQLite(None), lambda: self.now)
+        self.engine = Engine(
+            api_key=self.key, policy=Policy(allow_reexecution=True), clock=lambda: self.now - 300
+        )
+        self.tools = [Tool.model_validate(tool) for tool in self.engine.list_tools()]
+        self.store = Store(SQLite(None), lambda: self.now)
         self.loop, self.numbers = asyncio.new_event_loop(), count(1)
         self.asked, self.arrivals, self.retried, self.approved = [], [], [], set()
         self.paused, self.known = False, []
@@ -151,7 +165,9 @@ class World(RuleBasedStateMachine):
         for delivery in self.engine.deliveries[before:]:
             wish, run, _ = self.asked[delivery.metadata["ask"]]
             acted = delivery.response_code != 400
-            self.arrivals.append(Arrival(self.order_id(delivery), delivery.decision_id, wish, run.id, self.now, acted))
+            self.arrivals.append(
+                Arrival(self.order_id(delivery), delivery.decision_id, wish, run.id, self.now, acted)
+            )
         self.known = self.read_orders()
         assert not (self.paused and self.arrivals[before:])
         return self.arrivals[before:]
@@ -175,23 +191,34 @@ class World(RuleBasedStateMachine):
         if wish.declared:
             return await call("restock", item=wish.item, quantity=wish.quantity)
         low, high = RANGES[wish.item]
-        outcome = await call("simulate", variables=[{"name": "profit", "low": low, "high": high}], n_simulations=100)
+        outcome = await call(
+            "simulate", variables=[{"name": "profit", "low": low, "high": high}], n_simulations=100
+        )
         if isinstance(outcome, Data):
-            outcome = await call("log_decision", chosen_action=f"{wish.words} {wish.item}", run_id=outcome.value["run_id"])
+            outcome = await call(
+                "log_decision", chosen_action=f"{wish.words} {wish.item}", run_id=outcome.value["run_id"]
+            )
         if isinstance(outcome, Data):
-            await call("execute_decision", decision_id=outcome.value["decision_id"], metadata={"quantity": wish.quantity})
+            await call(
+                "execute_decision",
+                decision_id=outcome.value["decision_id"],
+                metadata={"quantity": wish.quantity},
+            )
         return None
 
     def gateway_for(self, number):
         wish = self.asked[number][0]
-        caller = Caller(user=wish.user, tenant=wish.tenant, request_id=wish.request_id, metadata={"ask": number})
+        caller = Caller(
+            user=wish.user, tenant=wish.tenant, request_id=wish.request_id, metadata={"ask": number}
+        )
         return self.gateway(wish.declared, caller)
 
     def start(self, wish, run, fault, webhook):
         bound = [
             order
             for order in self.known
-            if order.tenant == wish.tenant and (order.agent_run == run.id or order.request_id == (wish.request_id or "-"))
+            if order.tenant == wish.tenant
+            and (order.agent_run == run.id or order.request_id == (wish.request_id or "-"))
         ]
         self.asked.append((wish, run, calls := []))
         if self.happen(self.agent(len(self.asked) - 1, wish, run, calls), fault, webhook):
@@ -229,7 +256,11 @@ class World(RuleBasedStateMachine):
     def make_the_last_call_again(self, index, second_attempt, fault, webhook):
         number = len(self.asked) - 1 - index % len(self.asked)
         last = self.asked[number][2][-1]
-        again = replace(last, resumed=True) if second_attempt else replace(last, step=f"step {next(self.numbers)}")
+        again = (
+            replace(last, resumed=True)
+            if second_attempt
+            else replace(last, step=f"step {next(self.numbers)}")
+        )
         arrived = self.happen(self.gateway_for(number).call_async(again), fault, webhook)
         assert not (second_attempt and arrived)
 
@@ -269,8 +300,12 @@ class World(RuleBasedStateMachine):
     @rule()
     def settle(self):
         assert not self.happen(self.gateway().settle())
-        delivered = {delivery.decision_id for delivery in self.engine.deliveries if delivery.response_code == 200}
-        assert not [o for o in self.known if o.status in ("unknown", "sending") and o.decision_id in delivered]
+        delivered = {
+            delivery.decision_id for delivery in self.engine.deliveries if delivery.response_code == 200
+        }
+        assert not [
+            o for o in self.known if o.status in ("unknown", "sending") and o.decision_id in delivered
+        ]
 
     @precondition(lambda self: self.known)
     @rule()
@@ -295,7 +330,12 @@ class World(RuleBasedStateMachine):
     def an_order_and_a_decision_are_sent_once_unless_a_person_retries(self):
         for first in self.arrivals:
             same = [other for other in self.arrivals if other.decision_id == first.decision_id]
-            closed = {order.id for order in self.known for event in order.events if event.status == "cancelled" and event.by}
+            closed = {
+                order.id
+                for order in self.known
+                for event in order.events
+                if event.status == "cancelled" and event.by
+            }
             by_a_person = sum(self.retried.count(order_id) for order_id in {other.order_id for other in same})
             assert len(same) <= 1 + by_a_person or closed & {other.order_id for other in same}
 
@@ -335,7 +375,9 @@ class World(RuleBasedStateMachine):
 
 
 def test_random_histories(monkeypatch):
-    async def read_once(read_if_ended, timeout):  # Nothing else runs meanwhile, so waiting would change nothing.
+    async def read_once(
+        read_if_ended, timeout
+    ):  # Nothing else runs meanwhile, so waiting would change nothing.
         return await read_if_ended()
 
     monkeypatch.setenv("ALGENTA_WEBHOOK_SECRET", SECRET)

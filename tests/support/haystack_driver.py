@@ -22,6 +22,7 @@ from support.script import Run, Seen
 class Driver:
     connection_error = key_error = MCPConnectionError
     setup_error = ConfigurationError
+    developer_errors = (ConfigurationError, MCPConnectionError)
 
     def __init__(self, *, timeout=None, **options):
         if timeout:

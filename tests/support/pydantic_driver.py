@@ -21,7 +21,7 @@ from support.script import Run
 class Driver:
     connection_error = MCPError
     key_error = UserError
-    setup_error = (ConfigurationError, UserError)
+    setup_error = developer_errors = (ConfigurationError, UserError)
 
     def __init__(self, *, timeout=None, **options):
         if timeout:

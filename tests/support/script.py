@@ -41,12 +41,22 @@ __all__ = [
     "log",
     "log_run",
     "logged",
+    "order_of",
     "simulate",
     "text_result",
 ]
 
 LOOSE = Guardrails(require_evidence=False, allowed_hosts=["hooks.example"])
 """Lets a script write the numbers and the URL, for tests of something other than the guardrails."""
+
+
+def order_of(words, variables=SAFE, **more):
+    """Like `decide`, with the model's own words for the action."""
+
+    def log_in_words(results):
+        return call("log_decision", chosen_action=words, run_id=latest(results, "simulate", "run_id"))
+
+    return simulate(variables), log_in_words, execute(webhook_url=None, **more)
 
 
 @dataclass
