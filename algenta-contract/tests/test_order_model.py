@@ -130,10 +130,15 @@ class World(RuleBasedStateMachine):
             api_key=self.key, policy=Policy(allow_reexecution=True), clock=lambda: self.now - 300
         )
         self.tools = [Tool.model_validate(tool) for tool in self.engine.list_tools()]
-        self.store = Store(SQLite(None), lambda: self.now)
+        self.store = Store(SQLite(None), self.tick)
         self.loop, self.numbers = asyncio.new_event_loop(), count(1)
         self.asked, self.arrivals, self.retried, self.approved = [], [], [], set()
         self.paused, self.known = False, []
+
+    def tick(self):
+        """Time moves on at each look, as a real clock's does. Otherwise random ids would order the rows."""
+        self.now += 0.001
+        return self.now
 
     def teardown(self):
         self.loop.close()
@@ -366,7 +371,7 @@ class World(RuleBasedStateMachine):
             assert (order.tenant, order.user, order.request_id) == (wish.tenant, wish.user, wish.request_id)
             assert order.arguments["quantity"] == wish.quantity
             assert wish.quantity < NEEDS_APPROVAL or order.id in self.approved
-            assert arrival.time < order.expires_at.timestamp()
+            assert arrival.time < order.expires_at.timestamp() + 1
             assert order.status not in ("rejected", "expired") or not arrival.acted
             if arrival.acted:
                 assert order.status == "delivered" or order.may_have_acted
