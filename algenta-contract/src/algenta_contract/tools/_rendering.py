@@ -4,8 +4,10 @@ Values stay raw JSON throughout. So numbers keep their spelling, and what is cut
 """
 
 import re
+from bisect import bisect_right
 from contextlib import suppress
-from itertools import accumulate, takewhile
+from functools import lru_cache
+from itertools import accumulate
 from operator import itemgetter
 
 import msgspec
@@ -25,7 +27,6 @@ Fields = dict[str, Raw]
 _parse_fields = msgspec.json.Decoder(Fields).decode
 _parse_items = msgspec.json.Decoder(list[Raw]).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
-_parse_rows = msgspec.json.Decoder(list[Fields]).decode
 
 
 def render(tool: str, text: str, max_chars: int) -> str:
@@ -71,14 +72,14 @@ class _Cutter:
     def tabulate(self, value: Raw, room: int, path: str) -> Raw | None:
         """A long list of objects with the same keys, as a table of as many rows as could fit."""
         items = _parse_items(value)
-        with suppress(msgspec.ValidationError, LookupError):
-            columns = list(_parse_fields(items[0]))
-            most = _LONG_TABLE + room // (2 * len(columns) + 2)  # A cell takes at least two characters.
-            rows = _parse_rows(msgspec.json.encode(items[:most]))
-            if len(rows) >= _LONG_TABLE and max(map(len, rows)) == len(columns) > 0:
-                cells = list(zip(*(map(itemgetter(column), rows) for column in columns), strict=True))
+        # A row has other keys, or a key has a character that a struct's field cannot.
+        with suppress(msgspec.ValidationError, ValueError):
+            if len(items) >= _LONG_TABLE and (columns := tuple(_parse_fields(items[0]))):
+                most = _LONG_TABLE + room // (2 * len(columns) + 2)  # A cell takes at least two characters.
+                head = value if len(items) <= most else msgspec.json.encode(items[:most])
+                rows = list(map(msgspec.structs.astuple, _row_decoder(columns).decode(head)))
                 self._count(path, len(items), len(rows), "rows")
-                return Raw(msgspec.json.encode({"columns": columns, "rows": cells}))
+                return Raw(msgspec.json.encode({"columns": columns, "rows": rows}))
         return None
 
     def fit_fields(self, fields: Fields, room: int, path: str) -> Fields:
@@ -127,10 +128,22 @@ class _Cutter:
             self.cuts[name] = max(total, self.cuts.get(name, (0,))[0]), shown, unit
 
 
+@lru_cache(maxsize=64)
+def _row_decoder(columns: tuple[str, ...]) -> msgspec.json.Decoder[list[msgspec.Struct]]:
+    """Reads objects with exactly these keys. As structs they take half the time of dicts."""
+    names = {f"cell{number}": column for number, column in enumerate(columns)}
+    cells = [(name, Raw) for name in names]
+    row = msgspec.defstruct("Row", cells, rename=names, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(list[row])  # type: ignore[valid-type]
+
+
 def _take_items(items: list[Raw], room: int) -> list[Raw]:
     """The first items that fit, compacted. Each step works on all of them at once, which is what is quick."""
-    sizes = accumulate(map(len, items[: max(room, 0) // 2]))
-    head = _parse_items(_dump(items[: len(list(takewhile((_SHRINKAGE * room).__ge__, sizes)))]))
+    sizes = list(accumulate(map(len, items[: max(room, 0) // 2])))
+    head = items[: bisect_right(sizes, _SHRINKAGE * room)]
+    text = _json.dump(head)
+    if (compacted := _json.compact(text)) != text:  # A table's rows are usually compact already.
+        head = _parse_items(compacted)
     return head[: _encode_lines(head).decode().count("\n", 0, max(room, 0))]
 
 
