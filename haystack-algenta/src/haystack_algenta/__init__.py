@@ -1,93 +1,31 @@
-"""Governed Algenta tools for Haystack agents and pipelines."""
+"""Governed Algenta tools for Haystack agents and pipelines.
 
-from algenta_contract import (
-    DEFAULT_PROFILE,
-    EXECUTION_GATES,
-    GATE_BYPASS_TOOLS,
-    NEVER_MODEL_FACING_FIELDS,
-    PROFILE_TOOLS,
-    TOOL_PROFILES,
-    AlgentaError,
-    Budget,
-    Caller,
-    CheckReport,
-    ConfigurationError,
-    Evidence,
-    ExecutionBlocked,
-    ExecutionOutcome,
-    ExecutionReceipt,
-    ExecutionUnknown,
-    Guardrails,
-    InvalidDelivery,
-    Ledger,
-    LedgerEntry,
-    LedgerError,
-    Order,
-    OrderEvent,
-    OrderRefused,
-    Orders,
-    OrderStatus,
-    PendingExecution,
-    Scenario,
-    SignedOrder,
-    ToolProfile,
-    __version__,
-    action,
-    verify_delivery,
-)
+It also exports each public name of `algenta_contract`, such as `action`, `Caller` and `Guardrails`.
+"""
+
+import algenta_contract
+from algenta_contract import *  # noqa: F403
 
 from ._reply import AlgentaReply
 from ._results import extract_execution_outcome_from_tool_result
-from .components import AlgentaDecisionExecutor, AlgentaToolCaller
 
-# Saved pipelines name these modules.
+# Saved pipelines name these four modules.
+from .components import AlgentaDecisionExecutor, AlgentaToolCaller
 from .confirmation import AlgentaConfirmationStrategy
 from .hooks import AlgentaCallerHook, AlgentaGovernanceHook, AlgentaToolDenied, build_algenta_governance_hooks
 from .toolset import AlgentaToolset, create_algenta_tools
 
 __all__ = [
-    "DEFAULT_PROFILE",
-    "EXECUTION_GATES",
-    "GATE_BYPASS_TOOLS",
-    "NEVER_MODEL_FACING_FIELDS",
-    "PROFILE_TOOLS",
-    "TOOL_PROFILES",
     "AlgentaCallerHook",
     "AlgentaConfirmationStrategy",
     "AlgentaDecisionExecutor",
-    "AlgentaError",
     "AlgentaGovernanceHook",
     "AlgentaReply",
     "AlgentaToolCaller",
     "AlgentaToolDenied",
     "AlgentaToolset",
-    "Budget",
-    "Caller",
-    "CheckReport",
-    "ConfigurationError",
-    "Evidence",
-    "ExecutionBlocked",
-    "ExecutionOutcome",
-    "ExecutionReceipt",
-    "ExecutionUnknown",
-    "Guardrails",
-    "InvalidDelivery",
-    "Ledger",
-    "LedgerEntry",
-    "LedgerError",
-    "Order",
-    "OrderEvent",
-    "OrderRefused",
-    "OrderStatus",
-    "Orders",
-    "PendingExecution",
-    "Scenario",
-    "SignedOrder",
-    "ToolProfile",
-    "__version__",
-    "action",
     "build_algenta_governance_hooks",
     "create_algenta_tools",
     "extract_execution_outcome_from_tool_result",
-    "verify_delivery",
 ]
+__all__ += algenta_contract.__all__

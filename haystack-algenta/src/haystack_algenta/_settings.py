@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -64,7 +64,7 @@ class Connected:
         """Build the connection from these settings and a subclass's `own`, and keep no secret as text."""
         names = (*(setting.name for setting in fields(Connected)), *own)
         self._connection = Connection({name: getattr(self, name) for name in names}, **fixed)
-        vars(self).update(self._connection.secrets, headers=self._connection.headers or None)
+        vars(self).update(self._connection.secrets)
 
 
 class Connection:
@@ -76,21 +76,12 @@ class Connection:
     """
 
     def __init__(self, given: dict[str, Any], **fixed: Any) -> None:
-        url, headers = given["base_url"], given["headers"] or {}
-        if not isinstance(headers, Mapping):
+        if not isinstance(given["headers"] or {}, Mapping):
             raise ConfigurationError("headers must be a dict of names and values.")
-        is_secret = isinstance(url, Secret | SecretStr | None)
-        url = url if is_secret else str(url)
-        self.secrets = {
-            "base_url": _hidden(url) if is_secret or Settings.is_secret_url(url) else url,
-            "api_key": KEY_FROM_ENVIRONMENT if given["api_key"] is None else _hidden(given["api_key"]),
-            "ledger_url": _hidden(given["ledger_url"]),
-        }
-        self.headers = {
-            name: value if isinstance(value, str) and not Settings.is_secret_header(name) else _hidden(value)
-            for name, value in headers.items()
-        }
-        self._plain = {name: value for name, value in given.items() if name not in ("headers", *_VARIABLES)}
+        self.secrets = _map_secrets(given, _hide)
+        if given["api_key"] is None:
+            self.secrets["api_key"] = KEY_FROM_ENVIRONMENT
+        self._plain = {name: value for name, value in given.items() if name not in self.secrets}
         self.settings = Settings(
             **{_RENAMED.get(name, name): value for name, value in self._plain.items()}, **fixed
         )
@@ -109,8 +100,7 @@ class Connection:
 
     def gateway(self, caller: Caller | None = None) -> Gateway:
         """The gateway for the secrets as they now are. This sends nothing."""
-        values = {name: _resolved(value) for name, value in self.secrets.items()}
-        values["headers"] = {name: _resolved(value) for name, value in self.headers.items()}
+        values = _map_secrets(self.secrets, _resolve)
         if (opened := self._open) is None or opened[0] != values:
             # With the default key, the gateway reads the variable, and lets a key in the headers outrank it.
             key: dict[str, Any] = {"api_key": None} if self.secrets["api_key"] == KEY_FROM_ENVIRONMENT else {}
@@ -125,11 +115,7 @@ class Connection:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data. A secret that was given as text is saved as a variable that must hold it."""
-        headers = {
-            name: _saved(value, "ALGENTA_HEADER_" + re.sub(r"\W", "_", name.strip()).upper())
-            for name, value in self.headers.items()
-        }
-        saved = self._plain | {name: _saved(value, _VARIABLES[name]) for name, value in self.secrets.items()}
+        saved = self._plain | _map_secrets(self.secrets, _save)
         if guardrails := self.settings.guardrails:
             code = {
                 name: {"function": serialize_callable(v)}
@@ -139,7 +125,7 @@ class Connection:
             saved["guardrails"] = guardrails.to_dict() | code
         if saved.pop("actions", None):
             saved["actions"] = [serialize_callable(action) for action in self.settings.actions]
-        return {**saved, "headers": headers or None}
+        return saved
 
 
 def read_saved(data: Mapping[str, Any], key: str, names: Set[str]) -> dict[str, Any]:
@@ -151,10 +137,8 @@ def read_saved(data: Mapping[str, Any], key: str, names: Set[str]) -> dict[str, 
 
 def load_settings(cls: type[Connected], data: Mapping[str, Any], key: str, *more: str) -> dict[str, Any]:
     """The settings that are saved under a key, as keyword arguments. Haystack's allow-list holds for code."""
-    saved = read_saved(data, key, {*(setting.name for setting in fields(cls)), *more})
-    settings = {name: _secret(value) if name in _VARIABLES else value for name, value in saved.items()}
-    if headers := settings.get("headers"):
-        settings["headers"] = {name: _secret(value) for name, value in headers.items()}
+    settings = read_saved(data, key, {*(setting.name for setting in fields(cls)), *more})
+    settings |= _map_secrets(settings, _load)
     if isinstance(guardrails := settings.get("guardrails"), Mapping):
         guardrails = {name: _code(v) if name in _MAY_BE_CODE else v for name, v in guardrails.items()}
     if guardrails is not None:
@@ -174,14 +158,25 @@ def _code(saved: Any) -> Any:
     return deserialize_callable(saved["function"]) if is_path else saved
 
 
-def _hidden(value: Any) -> Any:
-    """Haystack's `Secret.from_token` is a dataclass, so `dataclasses.asdict` would show what it holds."""
+def _map_secrets(settings: Mapping[str, Any], convert: Callable[[str, Any], Any]) -> dict[str, Any]:
+    """The settings that can hold a secret, converted. `convert` gets the setting's or the header's name."""
+    own = {name: convert(name, settings.get(name)) for name in _VARIABLES}
+    headers = {name: convert(name, value) for name, value in (settings.get("headers") or {}).items()}
+    return own | {"headers": headers or None}
+
+
+def _hide(name: str, value: Any) -> Any:
+    """A secret as a `SecretStr`. Haystack's own for text is a dataclass, which `asdict` would open."""
     if isinstance(value, Secret) and value.type.value == "token":
-        value = value.resolve_value()
-    return SecretStr(value) if isinstance(value, str) and value else value
+        return SecretStr(value.resolve_value() or "")
+    if name == "base_url" and not isinstance(value, Secret | SecretStr | None):
+        value = str(value)
+        return SecretStr(value) if Settings.is_secret_url(value) else value
+    is_secret = name in _VARIABLES or Settings.is_secret_header(name)
+    return SecretStr(value) if is_secret and value and isinstance(value, str) else value
 
 
-def _resolved(value: Any) -> Any:
+def _resolve(name: str, value: Any) -> Any:
     if not isinstance(value, Secret):
         return value.get_secret_value() if isinstance(value, SecretStr) else value
     try:
@@ -190,12 +185,14 @@ def _resolved(value: Any) -> Any:
         raise ConfigurationError(str(unset)) from None
 
 
-def _saved(value: Any, variable: str) -> Any:
-    value = Secret.from_env_var(variable) if isinstance(value, SecretStr) else value
+def _save(name: str, value: Any) -> Any:
+    if isinstance(value, SecretStr):
+        header = "ALGENTA_HEADER_" + re.sub(r"\W", "_", name.strip()).upper()
+        value = Secret.from_env_var(_VARIABLES.get(name, header))
     return value.to_dict() if isinstance(value, Secret) else value
 
 
-def _secret(saved: Any) -> Any:
+def _load(name: str, saved: Any) -> Any:
     if not isinstance(saved, dict):
         return saved
     _refuse_strays(saved, {"type", "env_vars", "strict"})
