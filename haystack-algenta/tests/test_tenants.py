@@ -132,16 +132,16 @@ def act(tools, stub):
     """The keys that a direct call and later runs use, when none is given a Caller."""
     before = len(keys(stub))
     tools[0].invoke()
-    for hooks in (False, None):
-        contextvars.copy_context().run(agent(tools, READ, hooks=hooks).run, GO)
+    for later in (agent(tools, READ), agent(tools, READ, hooks=False), agent(list(tools), READ, hooks=False)):
+        contextvars.copy_context().run(later.run, GO)
     return keys(stub)[before:]
 
 
 async def act_async(tools, stub):
     before = len(keys(stub))
     await tools[0].invoke_async()
-    for hooks in (False, None):
-        await agent(tools, READ, hooks=hooks).run_async(GO)
+    for later in (agent(list(tools), READ, hooks=False), agent(tools, READ, hooks=False), agent(tools, READ)):
+        await later.run_async(GO)
     return keys(stub)[before:]
 
 
@@ -151,10 +151,10 @@ def test_a_later_run_inherits_nothing_from_one_that_has_ended(tools, algenta_stu
     with pytest.raises(error) if error else contextlib.nullcontext() as _held:
         built.run(GO, hook_context=BOB)
 
-    assert act(tools, algenta_stub) == [KEY] * 3
-    assert asyncio.run(act_async(tools, algenta_stub)) == [KEY] * 3
+    assert act(tools, algenta_stub) == [KEY] * 4
+    assert asyncio.run(act_async(tools, algenta_stub)) == [KEY] * 4
     with ThreadPoolExecutor() as pool:
-        assert pool.submit(act, tools, algenta_stub).result() == [KEY] * 3
+        assert pool.submit(act, tools, algenta_stub).result() == [KEY] * 4
 
 
 @pytest.mark.parametrize("ending", ["an answer", "a denial", "our tool", "another's tool"])
@@ -166,9 +166,9 @@ def test_a_later_run_inherits_nothing_from_an_async_one(tools, algenta_stub, end
             await built.run_async(GO, hook_context=BOB)
         # After another's tool has raised, a copy of this context looks like that tool's own.
         if ending != "another's tool":
-            assert await asyncio.create_task(act_async(tools, algenta_stub)) == [KEY] * 3
-            assert await asyncio.to_thread(act, tools, algenta_stub) == [KEY] * 3
-        assert await act_async(tools, algenta_stub) == [KEY] * 3
+            assert await asyncio.create_task(act_async(tools, algenta_stub)) == [KEY] * 4
+            assert await asyncio.to_thread(act, tools, algenta_stub) == [KEY] * 4
+        assert await act_async(tools, algenta_stub) == [KEY] * 4
 
     asyncio.run(main())
 

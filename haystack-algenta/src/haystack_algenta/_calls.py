@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from algenta_contract.adapter import Answer, Data, Gateway, Outcome, Pending, Request, is_read
 
 from ._results import checked, envelope_of, raise_for_developer, value_of
-from ._runs import RUN_KEY, caller_in, callers_in, run_of, runs_by_id
+from ._runs import RUN_KEY, caller_in, callers_in, forget_ended_runs, run_of, runs_by_id
 from ._settings import Connection
 from ._tool import AlgentaTool
 
@@ -102,6 +102,7 @@ def build_tool(
         outputs_to_string=outputs_to_string or ({"handler": text_for_model} if parsed else None),
     )
     tool.parameters = spec.input_schema
+    vars(tool)["warm_up"] = forget_ended_runs  # An Agent that has the tool in a list calls this as it starts.
     return tool
 
 
