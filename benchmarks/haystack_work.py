@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import random
+import time
 
 from haystack import component
 from haystack.components.agents import Agent
@@ -56,10 +58,10 @@ def toolset(rows=1, **options):
     if os.environ["LIVE_URL"] != URL:
         return adapter.create_algenta_tools(base_url=URL, **options)
     # The live server needs a key, and 0.1.4 can send one only through a toolset of the user's.
-    names = sorted(adapter.TOOL_PROFILES["observe"])
+    names = sorted(adapter.TOOL_PROFILES[options.get("profile", "observe")])
     own = MCPToolset(StreamableHttpServerInfo(URL, headers=HEADERS), names, eager_connect=True)
     opened.append(own)
-    return adapter.create_algenta_tools(mcp_toolset=own)
+    return adapter.create_algenta_tools(mcp_toolset=own, **options)
 
 
 def agent(steps, rows, columns=1, tools=None):
@@ -102,6 +104,33 @@ def decision(measure=timed):
     return measure(lambda: built.run(messages=[ChatMessage.from_user("Go.")]))
 
 
+def order(model_ms):
+    """A whole order: ours by a declared action, and 0.1.4's by the three calls."""
+
+    def restock(quantity: int):
+        """Order more tea."""
+        return adapter.Scenario("revenue - cost", {"revenue": (900, 1500), "cost": 400}, amount=quantity)
+
+    def next_with_action(results):
+        if not results:  # The same quantity again would be a repeat, which is not sent.
+            return "restock", {"quantity": random.randrange(10**9)}
+        assert results[-1].startswith("Ordered"), results
+        return None
+
+    def respond(messages, tools):
+        time.sleep(model_ms / 1000)
+        call = choose([message.tool_call_result.result for message in messages[2::2]])
+        return ChatMessage.from_assistant(tool_calls=[ToolCall(*call)]) if call else "Done."
+
+    choose = next_with_action if VARIANT == "ours" else next_in_a_decision
+    kept.append(
+        toolset(profile="execute", **{"actions": [adapter.action(restock)]} if VARIANT == "ours" else {})
+    )
+    model, hooks = MockChatGenerator(response_fn=respond), adapter.build_algenta_governance_hooks()
+    built = Agent(chat_generator=model, tools=kept[-1], hooks=hooks)
+    return timed(lambda: built.run(messages=[ChatMessage.from_user("Go.")]))
+
+
 def invoke(rows):
     kept.append(toolset(rows))
     [tool], arguments = [tool for tool in kept[-1] if tool.name == "query_data"], query(rows)
@@ -135,6 +164,7 @@ main(
         "steps_async": steps_async,
         "invoke": invoke,
         "decision": decision,
+        "order": order,
         "decision_requests": lambda: decision(requests_in),
         "open": open_and_close,
         "characters": lambda columns: [len(run(agent(1, 500, columns)))],
