@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import random
 import stat
 import threading
 import time
@@ -11,12 +12,25 @@ import traceback
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 
-from algenta_contract import Caller, ConfigurationError, Ledger, LedgerError
-from algenta_contract.adapter import Request, Run, check
+from algenta_contract import (
+    AlgentaError,
+    Budget,
+    Caller,
+    ConfigurationError,
+    Guardrails,
+    Ledger,
+    LedgerError,
+    OrderRefused,
+    Orders,
+)
+from algenta_contract.adapter import Gateway, Request, Run, check
+from algenta_contract.ledger._databases import database_at
+from algenta_contract.ledger._store import Store
 from algenta_stub._port import reserved_port
 from support import racer
 from support.postgres import PASSWORD, connected, freezer_for, run_sql
@@ -132,6 +146,44 @@ def test_without_a_default_ledger_nothing_is_executed_and_the_rest_works(
     assert "ALGENTA_LEDGER_URL" in outcome.text
     assert "ALGENTA_LEDGER_URL" in finding.message
     assert (stub.calls("execute_decision"), list(tmp_path.rglob("*"))) == ([], before)
+
+
+# Budgets
+
+
+@in_stores("sqlite", "postgresql")
+def test_a_budget_counts_exactly_its_period_whatever_became_of_the_orders(ledger_url, stub):
+    """The ledger keeps totals. Here they are compared with a sum over the orders themselves."""
+    rng, now, period = random.Random(0), [time.time()], timedelta(minutes=50)
+    settings = gateway_to(stub.url, None, actions=[racer.restock], max_age=timedelta(minutes=40)).settings
+    store = Store(database_at(ledger_url), lambda: now[0])
+    orders = Orders(Gateway(settings, store=store).acting_for)
+    asking, limited = Guardrails(require_approval=True), Guardrails(budget=Budget(10_000, per=period))
+
+    def counts(order):
+        is_recent = store.now() - order.events[-1].time < period
+        return order.status == "pending" or (
+            is_recent and (order.status == "delivered" or order.may_have_acted)
+        )
+
+    with contextlib.closing(store):
+        for n in range(40):
+            now[0] += rng.choice([0, 1, 200, 899, 900])
+            if n % 5 == 0:
+                stub.faults.answer("execute_decision", status=rng.choice([429, 502]))
+            caller = Caller(guardrails=rng.choice([asking, Guardrails()]))
+            with contextlib.suppress(AlgentaError):
+                orders.place("restock", {"sku": str(n), "quantity": 10 + n}, caller=caller)
+                order = rng.choice(orders.find(limit=5))
+                if order.status == "pending":
+                    rng.choice([orders.approve, orders.reject])(order.id, by="grace")
+                elif order.status == "unknown":
+                    orders.close(order.id, delivered=rng.random() < 0.5, by="grace")
+
+            left = 10_000 - sum(order.amount for order in orders.find() if counts(order))
+            with pytest.raises(OrderRefused, match=f"has {left:,.0f} left"):
+                orders.place("restock", {"sku": "all", "quantity": 10_001}, caller=Caller(guardrails=limited))
+        assert {order.status for order in orders.find()} >= {"delivered", "rejected", "expired", "cancelled"}
 
 
 # Races

@@ -6,7 +6,7 @@ from datetime import timedelta
 from ..types._asks import Ask, History
 from ..types._entry import LedgerEntry
 from ..types._order import Order
-from ._index import key
+from ._index import budget_ranges, key
 from ._tables import CALLS, INDEX, ORDERS, PAUSES, Search, Transaction, searchable
 
 EVERY_TENANT = "*"
@@ -38,18 +38,24 @@ def read_history(txn: Transaction, ask: Ask, max_executions: int | None, period:
         txn.value(count, organization, key(tenant, "executed", scope), now, max_executions)
         for scope in (ask.limited_scopes if max_executions else ())
     ]
-    total = f"SELECT sum(amount) {_LISTED} AND time > ?"
-    spent = period and txn.value(total, organization, key(tenant, "spent"), now, now - period.total_seconds())
     previous = ask.request.previous_order
     return History(
         tuple(same_decision),
         tuple(alike),
         tuple(related),
         executions=max(executions, default=0),
-        spent=spent or 0,
+        spent=_sum_spent(txn, draft, period) if period and draft.amount is not None else 0,
         paused=is_paused(txn, draft),
         has_previous_order=previous is None or txn.order(previous) is not None,
     )
+
+
+def _sum_spent(txn: Transaction, draft: Order, period: timedelta) -> float:
+    now = txn.now.timestamp()
+    ranges = budget_ranges(draft.tenant, now - period.total_seconds(), now)
+    one = f"SELECT amount FROM {INDEX} WHERE organization = ? AND key = ? AND time > ? AND time <= ?"
+    query = f"SELECT sum(amount) FROM ({' UNION ALL '.join([one] * len(ranges))}) AS counted"
+    return txn.value(query, *(value for part in ranges for value in (draft.organization, *part))) or 0
 
 
 def listed_under(txn: Transaction, organization: str, *groups: Sequence[str]) -> list[list[Order]]:

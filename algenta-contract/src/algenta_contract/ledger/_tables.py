@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from ..types import _json
 from ..types._entry import LedgerEntry
 from ..types._order import Order
-from ._index import index_rows
+from ._index import index_rows, total_rows
 from ._states import check_change
 
 FORMAT = 2
@@ -23,7 +23,8 @@ VERSION, CALLS, ORDERS, INDEX, KEYS, PAUSES = (
 )
 
 # The most selective first.
-_SEARCHED = "call_key decision_id run_id request_id agent_run user_id status tenant organization".split()  # noqa: SIM905
+_NEARLY_UNIQUE = ("id", "call_key", "decision_id", "run_id")
+_SEARCHED = (*_NEARLY_UNIQUE[1:], "request_id", "agent_run", "user_id", "status", "tenant", "organization")
 _TEXTS = ("id", *_SEARCHED, "owner", "tool")
 _COLUMNS = (*_TEXTS, "time", "due", "keep_until", "body")
 _REAL = "DOUBLE PRECISION"
@@ -111,8 +112,8 @@ class Transaction:
         return next(iter(self.orders(Search({"id": order_id}))), None)
 
     def load_order(self, organization: str, body: str) -> Order:
-        """An order from its row. The column outranks the body, which may be older than `adopt`."""
-        return Order.model_validate(json.loads(body) | {"organization": organization}).as_of(self.now)
+        """An order from its row, as it now reads."""
+        return _parse_order(organization, body).as_of(self.now)
 
     def save_call(self, entry: LedgerEntry) -> None:
         """Store a call, or what has become of it."""
@@ -123,9 +124,12 @@ class Transaction:
 
     def save_order(self, order: Order, *, migrated: bool = False) -> None:
         """Store an order, if the table of states allows what has changed."""
-        stored = None if migrated else self.order(order.id)
+        stored = None
         if not migrated:
-            check_change(stored, order)
+            stored = next(
+                (_parse_order(*row) for row in self._select(ORDERS, Search({"id": order.id}))), None
+            )
+            check_change(stored and stored.as_of(self.now), order)
         due = order.expires_at if order.status == "pending" else order.lease_expires_at
         is_open = order.status == "pending" or order.may_have_acted
         counts_for = None if is_open else order.counts_for
@@ -140,9 +144,13 @@ class Transaction:
         self._upsert(ORDERS, order, columns)
         if stored:
             self.execute(f"DELETE FROM {INDEX} WHERE order_id = ?", order.id)
-        rows = index_rows(order)
+        rows = index_rows(order) + total_rows(stored, order)
         places = ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))
-        self.execute(f"INSERT INTO {INDEX} VALUES {places}", *(value for row in rows for value in row))
+        self.execute(
+            f"INSERT INTO {INDEX} VALUES {places} ON CONFLICT (organization, key, time, order_id) "
+            f"DO UPDATE SET amount = {INDEX}.amount + excluded.amount",
+            *(value for row in rows for value in row),
+        )
 
     def adopt(self, digest: str, told: str | None) -> str:
         """Record whose a key is, and give that. What was written under its digest becomes theirs.
@@ -204,7 +212,7 @@ class Transaction:
         equal = {name: searchable(str(v)) for name in _TEXTS if (v := search.equal.get(name)) is not None}
         now, terms = self.now.timestamp(), list[tuple[Any, ...]]()
         for name, value in equal.items():
-            column = f"{name} || ''" if terms else name
+            column = name if name == _most_selective(equal) else f"{name} || ''"
             if name != "status" or table == CALLS:
                 terms.append((f"{column} = ?", value))
             elif value in _READS_AS:
@@ -220,6 +228,20 @@ class Transaction:
         if search.after:
             terms.append(("(time, id) > (?, ?)", *search.after))
         return " AND ".join(term[0] for term in terms) or "1 = 1", [v for term in terms for v in term[1:]]
+
+
+def _most_selective(equal: dict[str, str | None]) -> str:
+    """The column to search by. Few rows are open, however large the ledger, and nearly all ended well."""
+    status = equal.get("status")
+    if status in ("pending", "sending", "unknown") and equal.keys().isdisjoint(_NEARLY_UNIQUE):
+        return "status"
+    best = next(iter(equal))
+    return "tenant" if best == "status" and status in ("delivered", "ok") and "tenant" in equal else best
+
+
+def _parse_order(organization: str, body: str) -> Order:
+    """The column outranks the body, which may be older than `adopt`."""
+    return Order.model_validate(json.loads(body) | {"organization": organization})
 
 
 def searchable(value: str | None) -> str | None:

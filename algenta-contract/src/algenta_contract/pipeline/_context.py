@@ -87,7 +87,7 @@ class Context:
         told = await read_organization(self.client)
         # A large migrated ledger can take longer than a call waits, and must not begin again each time.
         organization = await self.write(
-            lambda txn: txn.adopt(sender.scope, told), told or sender.scope, late=True
+            lambda txn: txn.adopt(sender.scope, told), told or sender.scope, durable=True, late=True
         )
         if len(organizations) >= _MOST_LOGINS:
             organizations.clear()
