@@ -2,9 +2,9 @@
 
 uv run python benchmarks/ledger.py [--orders 1000000] [--only sqlite]
 
-Unless a row names the stub, the engine is an object that answers at once. So a figure is all of our own work
+Unless a row names another, the engine is an object that answers at once. So a figure is all of our own work
 for a call: its rules, its audit record and its transactions, each order's with a real fsync.
-Short times are medians. It needs about 4 GB of temporary disk space.
+Short times are medians. It needs about 8 GB of temporary disk space.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from pathlib import Path
 
 from algenta_contract import Budget, Caller, Guardrails, Orders
 from algenta_contract.adapter import Gateway, Request, Run, Sender, Settings
+from algenta_contract.ledger._index import key
 from algenta_contract.ledger._tables import CALLS, INDEX, ORDERS
 from algenta_stub import StubServer
 
@@ -44,6 +45,7 @@ SIMULATION = {
 }
 WITH_BUDGET = Guardrails(budget=Budget(1e12, per=timedelta(days=1)))
 ASKING = Caller(guardrails=Guardrails(require_approval=True))
+SERIAL = "(n + 100000000)"  # Of one length, so that the copies are made in the order of their keys.
 DATABASES = {"sqlite": "SQLite (the default)", "postgresql": "PostgreSQL"}
 FINDS = {
     'status="pending"': {"status": "pending"},
@@ -51,15 +53,16 @@ FINDS = {
     "request_id=": {"request_id": "request7"},
     "user=, limit=10": {"user": "user7", "limit": 10},
     'user=, status="pending"': {"user": "user7", "status": "pending"},
+    'tenant=, status="delivered", limit=10': {"tenant": "tenant7", "status": "delivered", "limit": 10},
     'tenant=, status="failed"': {"tenant": "tenant7", "status": "failed"},
     "limit=10": {"limit": 10},
 }
 
 
 class InstantEngine(Sender):
-    def __init__(self, tools):
+    def __init__(self, tools, latency):
         super().__init__("benchmark", 60)
-        self._tools, self._decisions = tools, {}
+        self._tools, self._latency, self._decisions = tools, latency, {}
 
     async def list_tools(self, *, refresh):
         return self._tools
@@ -75,13 +78,14 @@ class InstantEngine(Sender):
             "get_decision": self._decisions.get(decision_id),
             "execute_decision": {"decision_id": decision_id, "execution_status": "delivered"},
         }
+        await asyncio.sleep(self._latency)
         return text_result(replies[tool.name])
 
 
-def instant_gateway(tools, ledger_url, actions=(restock,)):
+def instant_gateway(tools, ledger_url, actions=(restock,), latency=0):
     rules = Guardrails(webhook_url=HOOK)
     settings = Settings(profile="execute", actions=actions, guardrails=rules, ledger_url=ledger_url)
-    return Gateway(settings, InstantEngine(tools))
+    return Gateway(settings, InstantEngine(tools, latency))
 
 
 async def place(orders, caller=None, status="delivered"):
@@ -122,24 +126,25 @@ async def peak_kb(work):
 
 
 def multiply(url, first, second, count, *, one_request):
-    """Add copies of a delivered order, of the last hours. The second order shows which keys orders share.
+    """Add copies of a delivered order, of the last day. The second order shows which keys orders share.
 
     The copies under one request id come with their calls. The others have 1,000 users in 100 tenants.
     """
     numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
-    own = {name: f"{name} || n" for name in ("id", "decision_id", "run_id", "agent_run", "call_key")}
-    own |= {"time": f"time - 1 - ({count} - n) * {20 * 3600 / count}"}
+    own = {name: f"{name} || {SERIAL}" for name in ("id", "decision_id", "run_id", "agent_run", "call_key")}
+    own |= {"time": f"time - 1 - ({count} - n) * {24 * 3600 / count}"}
     if not one_request:
         own |= {
             "request_id": "'request' || n",
-            "user_id": "'user' || n % 1000",
-            "tenant": "'tenant' || n % 100",
+            "user_id": "'user' || (n % 1000)",
+            "tenant": "'tenant' || (n % 100)",
         }
     shared = f"SELECT key FROM {INDEX} WHERE order_id = '{second.id}'"
-    listed = {"key": f"CASE WHEN key IN ({shared}) THEN key ELSE key || n END", "order_id": "order_id || n"}
+    listed = {"key": f"CASE WHEN key IN ({shared}) THEN key ELSE key || {SERIAL} END"}
+    listed |= {"order_id": f"order_id || {SERIAL}", "time": own["time"]}
     copies = [
         (ORDERS, own, f"id = '{first.id}'"),
-        (INDEX, listed | {"time": own["time"]}, f"order_id = '{first.id}'"),
+        (INDEX, listed, f"order_id = '{first.id}'"),
     ]
     copies += [(CALLS, own, f"run_id = '{first.evidence.run_id}'")] * one_request
     with connected(url) as db:
@@ -147,6 +152,7 @@ def multiply(url, first, second, count, *, one_request):
             db.executescript("PRAGMA cache_size = -1000000; PRAGMA synchronous = OFF; BEGIN")
             indexes = "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"
         else:
+            db.execute("SET LOCAL maintenance_work_mem = '1GB'")
             indexes = "SELECT indexname, indexdef FROM pg_indexes WHERE schemaname = current_schema"
             indexes += " AND indexname NOT LIKE '%pkey'"
         indexes = db.execute(indexes).fetchall()
@@ -158,12 +164,18 @@ def multiply(url, first, second, count, *, one_request):
             db.execute(f"CREATE TEMPORARY TABLE one AS SELECT * FROM {table} WHERE {where}")
             db.execute(f"INSERT INTO {table} {numbers} SELECT {columns} FROM one CROSS JOIN numbers")
             db.execute("DROP TABLE one")
+        quarter = "CAST(time / 900 AS INTEGER) * 900.0"
+        totals = f"'org', '{key(None, 'total')}', {quarter}, 'copies', CAST(NULL AS REAL), sum(amount)"
+        spent = f"organization = 'org' AND key = '{key(None, 'spent')}'"
+        db.execute(f"INSERT INTO {INDEX} SELECT {totals} FROM {INDEX} WHERE {spent} GROUP BY {quarter}")
         for _, statement in indexes:
             db.execute(statement)
-        db.commit()
         if url.startswith("postgresql"):  # As autovacuum would.
-            db.autocommit = True
-            db.execute("VACUUM ANALYZE")
+            db.execute(f"ANALYZE {CALLS}, {ORDERS}, {INDEX}")
+        db.commit()
+        # So that writing the copies out does not slow what is measured.
+        db.execute("CHECKPOINT" if url.startswith("postgresql") else "PRAGMA wal_checkpoint(TRUNCATE)")
+    os.sync()
 
 
 async def measure_decisions(tools, url):
@@ -233,8 +245,7 @@ async def measure_sizes(tools, new_url, most):
         yield f"{name}: among 1,000 orders, and {most:,}", f"{few[name]:.1f}, {many[name]:.1f} ms"
 
 
-async def measure_lines(stub, url):
-    orders = orders_at(stub.url, url)
+async def measure_lines(engine, orders):
     await place(orders)
     start = time.perf_counter()
     for _ in range(LINES):
@@ -243,7 +254,7 @@ async def measure_lines(stub, url):
     await asyncio.gather(*(place(orders) for _ in range(LINES)))
     at_once = time.perf_counter() - start
     yield (
-        f"{LINES} lines through `orders.place()` to the stub: in turn, at once",
+        f"{LINES} lines through `orders.place()` to {engine}: in turn, at once",
         f"{in_turn:.1f}, {at_once:.1f} s",
     )
 
@@ -298,13 +309,18 @@ async def main(databases, most):
             with ledgers_in(database) as (url, new_url):
                 for rows in (
                     measure_decisions(tools, url),
-                    measure_lines(stub, new_url()),
+                    measure_lines("the stub, in this process", orders_at(stub.url, new_url())),
+                    measure_lines(
+                        "an engine that takes 10 ms",
+                        Orders(instant_gateway(tools, new_url(), latency=0.01).acting_for),
+                    ),
                     measure_workers(tools, new_url()),
                     measure_long_request(tools, new_url),
                     measure_sizes(tools, new_url, most),
                 ):
                     async for name, figure in rows:
                         table[name].append(figure)
+                    print(f"{database}: {rows.__name__} is done.", file=sys.stderr)
     print("| Work |", " | ".join(DATABASES[name] for name in databases), "|")
     print("|---" * (1 + len(databases)) + "|")
     for name, figures in table.items():
