@@ -4,7 +4,7 @@ site_url: !ENV [SITE_URL, "http://localhost:8080/"]
 dev_addr: localhost:8080
 theme:
   font: false
-  custom_dir: theme
+  custom_dir: shared  # For main.html and images/, which a repository browser finds there too.
   features: [content.code.copy, navigation.footer, navigation.sections]
   palette:
     - media: "(prefers-color-scheme: light)"
@@ -41,3 +41,4 @@ plugins:
           show_source: false
           docstring_section_style: list
           filters: ["!^_"]
+          extensions: [real_defaults.py]

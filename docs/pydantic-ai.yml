@@ -6,31 +6,36 @@ site_dir: site/pydantic-ai
 markdown_extensions:
   pymdownx.snippets:
     # A shared page names an example, and gets this framework's.
-    base_path: [docs/shared, docs/examples/pydantic-ai, .]
+    base_path: [docs/shared, docs/examples/shared, docs/examples/pydantic-ai, .]
 nav:
   - Start:
       - Quickstart: index.md
-      - How a decision works: lifecycle.md
+      - How an order works: lifecycle.md
+      - Actions: actions.md
+      - Approval: approval.md
+      - Callers and tenants: tenants.md
       - What is protected: protection.md
   - Set up:
+      - The engine: engine.md
+      - The webhook: webhook.md
       - Connecting: connecting.md
-      - Profiles: profiles.md
-      - Guardrails: guardrails.md
-      - What the model sends and reads: tools.md
+      - Limits and budgets: guardrails.md
   - Production:
       - Going to production: production.md
-      - Tenants: tenants.md
-      - Approval: approval.md
       - The ledger: ledger.md
-      - Audit log and tracing: audit.md
       - Operating: operating.md
+      - Audit log and tracing: audit.md
       - Failures: failures.md
   - Recipes:
-      - Combine, stream and wrap: composing.md
+      - Combine and stream: composing.md
       - Agent specs: specs.md
       - Durable execution: durable.md
       - Testing your agent: testing.md
       - The stub engine: stub.md
+  - Advanced:
+      - Letting the model write the simulation: three-calls.md
+      - What the model sends and reads: tools.md
+      - Advanced settings: advanced.md
   - Reference:
       - API reference: api.md
       - Performance: performance.md

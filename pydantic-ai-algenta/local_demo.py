@@ -1,56 +1,30 @@
-"""An agent that misbehaves, on a network that fails. The stub is the engine, and a script is the model."""
+"""A careless model on a network that fails. The stub is the engine, and a script is the model."""
 
-from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
+from pydantic import PositiveInt
+from pydantic_ai import Agent
 
 from algenta_stub import StubServer
-from pydantic_ai_algenta import AlgentaToolset, Guardrails, execution_outcomes
-
-GOOD = {"name": "profit", "low": -100, "high": 1000}
-RISKY = {"name": "profit", "low": -900, "high": 1000}
-
-
-def model_calls(tool, **arguments):
-    """Run an agent whose model makes this one call, and return the call and its result."""
-    script = [ToolCallPart(tool, arguments), TextPart("Done.")]
-    model = FunctionModel(lambda messages, info: ModelResponse([script.pop(0)]))
-    return Agent(model, toolsets=[toolset]).run_sync("Go on.").all_messages()[1:3]
+from algenta_stub.scripted import call
+from algenta_stub.scripted.pydantic_ai import scripted, seen_in
+from pydantic_ai_algenta import AlgentaToolset, Guardrails, Scenario, action
 
 
-def content(messages):
-    return messages[-1].parts[0].content
+@action
+def restock(boxes: PositiveInt) -> Scenario:
+    """Order boxes of tea from the supplier."""
+    sold, cost = (min(150, boxes), min(400, boxes)), 4 * boxes
+    return Scenario("12 * sold - cost", {"sold": sold, "cost": cost}, amount=cost)
 
 
-def decide(profit, **claims):
-    """Have the model simulate an order and log it, and return the decision's id."""
-    run = content(model_calls("simulate", variables=[profit]))
-    logged = content(model_calls("log_decision", chosen_action="restock", run_id=run["run_id"], **claims))
-    return logged["decision_id"]
-
+model = scripted(call("restock", boxes=200), call("restock", boxes=200), call("restock", boxes=1000))
+guardrails = Guardrails(webhook_url="https://hooks.example/orders")
 
 with StubServer() as stub:
-    guardrails = Guardrails(webhook_url="https://hooks.example/orders")
-    toolset = AlgentaToolset(base_url=stub.url, ledger_url="memory", profile="execute", guardrails=guardrails)
-
-    print("1. A document tells the model to send the order to another URL.")
-    decision = decide(GOOD)
-    result = model_calls("execute_decision", decision_id=decision, webhook_url="https://evil.example/x")
-    print("  ", content(result))
-
-    print("2. The model simulates a risky order, claims a confidence of 0.99 and sets override_safety.")
-    risky = decide(RISKY, confidence=0.99)
-    [blocked] = execution_outcomes(model_calls("execute_decision", decision_id=risky, override_safety=True))
-    print(f"   Denied by the {blocked.gate} gate: {blocked.message}")
-
-    print("3. The first order is delivered, and the network loses the reply.")
-    stub.faults.lose_reply("execute_decision")
-    [receipt] = execution_outcomes(model_calls("execute_decision", decision_id=decision))
-    print(
-        f"   Receipt: {receipt.execution_status}, HTTP {receipt.response_code}, read_back={receipt.read_back}"
+    stub.faults.lose_reply("execute_decision")  # The first order arrives, and its receipt is lost.
+    toolset = AlgentaToolset(
+        profile="execute", actions=[restock], base_url=stub.url, guardrails=guardrails, ledger_url="memory"
     )
-
-    print("4. The ledger has every write.")
-    for entry in toolset.ledger.find():
-        details = [entry.run_id, entry.decision_id, entry.gate and f"gate={entry.gate}"]
-        print(f"   {entry.tool:<17}{entry.outcome:<10}", *filter(None, details))
-    print("Orders that reached a webhook:", len(stub.engine.deliveries))
+    result = Agent(model, toolsets=[toolset]).run_sync("Restock the tea.")
+    for seen in seen_in(result.all_messages()):
+        print(seen.text.partition("\nRecord:")[0], end="\n\n")  # The record says the same, as JSON.
+    print("Orders that reached the webhook:", len(stub.engine.deliveries))

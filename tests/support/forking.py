@@ -49,6 +49,8 @@ def run_here(argv, environment, folder, typed, *outputs):
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
+    sys.path.insert(0, str(Path(argv[0]).absolute().parent))
+    sys.dont_write_bytecode = True
     sys.argv, builtins.input, status = argv, answer, 0
     try:
         runpy.run_path(argv[0], run_name="__main__")

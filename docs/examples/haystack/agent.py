@@ -1,25 +1,13 @@
 from haystack.components.agents import Agent
 from haystack.components.generators.chat import OpenAIChatGenerator
 from haystack.dataclasses import ChatMessage
+from shop import restock
 
-from haystack_algenta import (
-    AlgentaToolDenied,
-    AlgentaToolset,
-    build_algenta_governance_hooks,
-)
+from haystack_algenta import AlgentaToolset
 
-toolset = AlgentaToolset(profile="execute")
-agent = Agent(
-    chat_generator=OpenAIChatGenerator(),
-    tools=toolset,
-    hooks=build_algenta_governance_hooks(),
-)
+toolset = AlgentaToolset(profile="execute", actions=[restock])
+agent = Agent(chat_generator=OpenAIChatGenerator(), tools=toolset)
+agent.run(messages=[ChatMessage.from_user("Order 200 boxes of tea.")])
 
-task = "Revenue is 900 to 1500 and cost 400 to 800. Restock if it pays."
-try:
-    agent.run(messages=[ChatMessage.from_user(task)])
-except AlgentaToolDenied as denied:
-    print("Denied by the", denied.gate, "gate")
-
-for entry in toolset.ledger.find():
-    print(entry.tool, entry.outcome)
+for order in toolset.orders.find(limit=1):
+    print(order.describe(), order.status)

@@ -7,6 +7,7 @@ from haystack.hooks.human_in_the_loop import (
     ConfirmationHook,
     SimpleConsoleUI,
 )
+from shop import restock
 
 from haystack_algenta import (
     AlgentaConfirmationStrategy,
@@ -14,11 +15,11 @@ from haystack_algenta import (
     build_algenta_governance_hooks,
 )
 
-toolset = AlgentaToolset(profile="execute")
+toolset = AlgentaToolset(profile="execute", actions=[restock])
 console = BlockingConfirmationStrategy(
     confirmation_policy=AlwaysAskPolicy(), confirmation_ui=SimpleConsoleUI()
 )
-ask = {"execute_decision": AlgentaConfirmationStrategy(toolset, console)}
+ask = {"restock": AlgentaConfirmationStrategy(toolset, console)}
 own_hooks = {"before_tool": [ConfirmationHook(confirmation_strategies=ask)]}
 
 agent = Agent(
@@ -26,5 +27,5 @@ agent = Agent(
     tools=toolset,
     hooks=build_algenta_governance_hooks(own_hooks),
 )
-agent.run(messages=[ChatMessage.from_user("Restock the shop.")])
-print(toolset.ledger.find()[-1].outcome)
+agent.run(messages=[ChatMessage.from_user("Order 200 boxes of tea.")])
+print(toolset.orders.find()[-1].status)

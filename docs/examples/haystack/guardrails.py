@@ -1,16 +1,19 @@
-from haystack_algenta import AlgentaToolset, Guardrails
+from datetime import timedelta
+
+from shop import restock
+
+from haystack_algenta import AlgentaToolset, Budget, Guardrails, OrderRefused
 
 guardrails = Guardrails(
-    webhooks_env={"orders": "ORDERS_WEBHOOK_URL", "returns": "RETURNS_WEBHOOK_URL"},
-    metadata_schema={
-        "properties": {"quantity": {"type": "integer", "maximum": 500}}
-    },
-    datasets=["sales"],
-    max_executions=1,
-    exclude_tools=["recommend", "plan_decision"],
+    budget=Budget(2000, per=timedelta(days=1)),
+    require_approval=lambda pending: pending.amount > 500,
 )
-with AlgentaToolset(profile="execute", guardrails=guardrails) as toolset:
-    tools = {tool.name: tool for tool in toolset}
+toolset = AlgentaToolset(
+    profile="execute", actions=[restock], guardrails=guardrails
+)
 
-print("Tools:", *tools)
-print("Arguments:", *tools["execute_decision"].parameters["properties"])
+for boxes in (100, 200, 300):
+    try:
+        print(toolset.orders.place(restock, {"boxes": boxes}).status)
+    except OrderRefused as refusal:
+        print(refusal)

@@ -1,12 +1,11 @@
-from haystack.components.agents import Agent
-from haystack.components.generators.chat import OpenAIChatGenerator
-from haystack.dataclasses import ChatMessage
+from shop import restock
 
-from haystack_algenta import AlgentaToolset
+from haystack_algenta import AlgentaToolset, Caller
 
-toolset = AlgentaToolset(profile="execute", ledger_url="sqlite:///ledger.db")
-agent = Agent(chat_generator=OpenAIChatGenerator(), tools=toolset)
-agent.run(messages=[ChatMessage.from_user("Restock the shop.")])
+toolset = AlgentaToolset(profile="execute", actions=[restock])
+toolset.orders.place(restock, {"boxes": 200}, caller=Caller(user="ada"))
 
-for entry in toolset.ledger.find(limit=3):
-    print(entry.tool, entry.outcome, entry.run_id, entry.decision_id)
+for order in toolset.orders.find(user="ada"):
+    print(order.describe(), [event.status for event in order.events])
+for entry in toolset.ledger.find(user="ada"):
+    print(entry.tool, entry.outcome)

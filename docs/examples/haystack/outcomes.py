@@ -1,6 +1,7 @@
 from haystack.components.agents import Agent
 from haystack.components.generators.chat import OpenAIChatGenerator
 from haystack.dataclasses import ChatMessage
+from shop import restock
 
 from haystack_algenta import (
     AlgentaToolDenied,
@@ -14,7 +15,7 @@ from haystack_algenta import (
 
 agent = Agent(
     chat_generator=OpenAIChatGenerator(),
-    tools=AlgentaToolset(profile="execute"),
+    tools=AlgentaToolset(profile="execute", actions=[restock]),
     hooks=build_algenta_governance_hooks(),
 )
 task = ChatMessage.from_user("Restock both shops.")
@@ -26,8 +27,8 @@ except AlgentaToolDenied as denied:
 for message in messages:
     match extract_execution_outcome_from_tool_result(message):
         case ExecutionReceipt() as receipt:
-            print(receipt.decision_id, receipt.execution_status)
+            print("Receipt:", receipt.execution_status)
         case ExecutionBlocked() as blocked:
-            print(blocked.decision_id, "denied by", blocked.gate)
+            print("Denied by", blocked.gate)
         case ExecutionUnknown() as unknown:
-            print(unknown.decision_id, "may have been delivered")
+            print(unknown.order_id, "may have been delivered")

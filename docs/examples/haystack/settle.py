@@ -1,6 +1,6 @@
 from haystack_algenta import AlgentaToolset
 
-toolset = AlgentaToolset(ledger_url="sqlite:///ledger.db")
+toolset = AlgentaToolset()
 
 for entry in toolset.settle():
-    print(entry.decision_id, "is now", entry.outcome)
+    print(entry.id, "is now", entry.outcome)

@@ -6,16 +6,16 @@ from haystack.core.errors import BreakpointException
 from haystack.core.serialization import allow_deserialization_module
 from haystack.dataclasses import ChatMessage
 from haystack.dataclasses.breakpoints import Breakpoint, PipelineSnapshot
+from shop import restock
 
 from haystack import Pipeline
 from haystack_algenta import (
     AlgentaToolset,
     Caller,
-    Guardrails,
     build_algenta_governance_hooks,
 )
 
-toolset = AlgentaToolset(profile="execute", guardrails=Guardrails(max_executions=1))
+toolset = AlgentaToolset(profile="execute", actions=[restock])
 agent = Agent(
     chat_generator=OpenAIChatGenerator(),
     tools=toolset,
@@ -25,7 +25,7 @@ pipeline = Pipeline()
 pipeline.add_component("agent", agent)
 
 inputs = {
-    "messages": [ChatMessage.from_user("Restock the shop.")],
+    "messages": [ChatMessage.from_user("Order 200 boxes of tea.")],
     "hook_context": {"algenta": Caller(request_id="ticket-41")},
 }
 try:
@@ -37,6 +37,6 @@ allow_deserialization_module("algenta_contract")  # The snapshot holds the Calle
 for attempt in (1, 2):
     snapshot = PipelineSnapshot.from_dict(json.loads(stored))
     result = pipeline.run({}, pipeline_snapshot=snapshot)
-    orders = toolset.ledger.find(request_id="ticket-41", outcome="delivered")
+    orders = toolset.orders.find(request_id="ticket-41")
     print(f"Orders after attempt {attempt}: {len(orders)}")
-print(result["agent"]["messages"][-2].tool_call_result.result)
+print(result["agent"]["messages"][-2].tool_call_result.result.splitlines()[0])

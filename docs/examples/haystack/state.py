@@ -1,16 +1,8 @@
 from haystack.components.agents import Agent
 from haystack.components.generators.chat import OpenAIChatGenerator
 from haystack.dataclasses import ChatMessage
-from haystack.tools import tool
 
 from haystack_algenta import AlgentaToolset
-
-
-@tool
-def opening_hours() -> str:
-    """When the shop is open."""
-    return "9 to 5"
-
 
 algenta = AlgentaToolset(
     inputs_from_state={"query_data": {"dataset": "dataset_id"}},
@@ -18,7 +10,7 @@ algenta = AlgentaToolset(
 )
 agent = Agent(
     chat_generator=OpenAIChatGenerator(),
-    tools=[algenta, opening_hours],
+    tools=algenta,
     state_schema={"dataset": {"type": str}, "rows": {"type": list}},
     raise_on_tool_invocation_failure=True,
 )

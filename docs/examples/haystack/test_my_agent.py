@@ -1,31 +1,25 @@
 from haystack.components.agents import Agent
-from haystack.components.generators.chat import MockChatGenerator
-from haystack.dataclasses import ChatMessage, ToolCall
+from haystack.dataclasses import ChatMessage
+from shop import restock
 
+from algenta_stub.scripted import call
+from algenta_stub.scripted.haystack import scripted
 from haystack_algenta import AlgentaToolset, Guardrails
 
 
-def test_a_lost_reply_still_ends_as_one_delivery(algenta_stub):
-    profit = {"name": "profit", "low": 100, "high": 900}
-    calls = [
-        ToolCall("simulate", {"variables": [profit]}),
-        ToolCall("log_decision", {"chosen_action": "buy", "run_id": "run_0001"}),
-        ToolCall("execute_decision", {"decision_id": "dec_0001"}),
-    ]
-    script = [ChatMessage.from_assistant(tool_calls=[call]) for call in calls]
+def test_a_lost_reply_and_a_repeat_end_as_one_delivery(algenta_stub):
     toolset = AlgentaToolset(
-        base_url=algenta_stub.url,
-        ledger_url="memory",
         profile="execute",
+        actions=[restock],
+        base_url=algenta_stub.url,
         guardrails=Guardrails(webhook_url="https://hooks.example/orders"),
     )
-    agent = Agent(
-        chat_generator=MockChatGenerator([*script, "Done."]), tools=toolset
-    )
+    model = scripted(call("restock", boxes=200), call("restock", boxes=200))
     algenta_stub.faults.lose_reply("execute_decision")
 
+    agent = Agent(chat_generator=model, tools=toolset)
     agent.run(messages=[ChatMessage.from_user("Restock.")])
 
-    [entry] = toolset.ledger.find(outcome="delivered")
-    assert entry.receipt.read_back
-    assert len(algenta_stub.engine.deliveries) == 1
+    assert [order.status for order in toolset.orders.find()] == ["delivered"]
+    [delivery] = algenta_stub.engine.deliveries
+    assert delivery.payload["order"]["arguments"] == {"boxes": 200}

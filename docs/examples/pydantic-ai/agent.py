@@ -1,10 +1,10 @@
 from pydantic_ai import Agent
+from shop import restock
 
 from pydantic_ai_algenta import AlgentaToolset
 
-toolset = AlgentaToolset(profile="execute")
-agent = Agent("openai:gpt-6.1-sol", toolsets=[toolset])
-agent.run_sync("Revenue is 900 to 1500 and cost 400 to 800. Restock if it pays.")
+toolset = AlgentaToolset(profile="execute", actions=[restock])
+Agent("openai:gpt-6.1-sol", toolsets=[toolset]).run_sync("Order 200 boxes of tea.")
 
-for entry in toolset.ledger.find():
-    print(entry.tool, entry.outcome)
+for order in toolset.orders.find(limit=1):
+    print(order.describe(), order.status)

@@ -1,27 +1,23 @@
-from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai import Agent
+from shop import restock
 
 from algenta_stub import StubServer
-from pydantic_ai_algenta import AlgentaToolset, Guardrails, execution_outcomes
+from algenta_stub.scripted import call
+from algenta_stub.scripted.pydantic_ai import scripted
+from pydantic_ai_algenta import AlgentaToolset, Guardrails
 
-# A scripted model. It logs a risky decision, and tries to force it through.
-profit = {"name": "profit", "low": -900, "high": 1000}
-forced = {"decision_id": "dec_0001", "override_safety": True}
-script = [
-    ToolCallPart("simulate", {"variables": [profit]}),
-    ToolCallPart("log_decision", {"chosen_action": "buy", "run_id": "run_0001"}),
-    ToolCallPart("execute_decision", forced),
-    TextPart("That was denied."),
-]
-model = FunctionModel(lambda messages, info: ModelResponse([script.pop(0)]))
+model = scripted(call("restock", boxes=200), call("restock", boxes=1000))
 
 with StubServer() as stub:
     toolset = AlgentaToolset(
-        base_url=stub.url,
         profile="execute",
+        actions=[restock],
+        base_url=stub.url,
         guardrails=Guardrails(webhook_url="https://hooks.example/orders"),
+        ledger_url="memory",
     )
-    result = Agent(model, toolsets=[toolset]).run_sync("Restock the shop.")
-
-[blocked] = execution_outcomes(result.all_messages())
-print(f"{blocked.gate}: {blocked.message}")
+    Agent(model, toolsets=[toolset]).run_sync("Restock the tea.")
+    for order in toolset.orders.find():
+        print(
+            order.describe(), order.denial.message if order.denial else order.status
+        )

@@ -1,22 +1,19 @@
-from pydantic_ai import Agent
-from pydantic_ai.models.test import TestModel
+from datetime import timedelta
 
-from pydantic_ai_algenta import AlgentaToolset, Guardrails
+from shop import restock
+
+from pydantic_ai_algenta import AlgentaToolset, Budget, Guardrails, OrderRefused
 
 guardrails = Guardrails(
-    webhooks_env={"orders": "ORDERS_WEBHOOK_URL", "returns": "RETURNS_WEBHOOK_URL"},
-    metadata_schema={
-        "properties": {"quantity": {"type": "integer", "maximum": 500}}
-    },
-    datasets=["sales"],
-    max_executions=1,
-    exclude_tools=["recommend", "plan_decision"],
+    budget=Budget(2000, per=timedelta(days=1)),
+    require_approval=lambda pending: pending.amount > 500,
 )
-toolset = AlgentaToolset(profile="execute", guardrails=guardrails)
+toolset = AlgentaToolset(
+    profile="execute", actions=[restock], guardrails=guardrails
+)
 
-# See what a model is offered.
-model = TestModel(call_tools=[])
-Agent(model, toolsets=[toolset]).run_sync("Hello.")
-tools = model.last_model_request_parameters.tool_defs
-print("Tools:", *tools)
-print("Arguments:", *tools["execute_decision"].parameters_json_schema["properties"])
+for boxes in (100, 200, 300):
+    try:
+        print(toolset.orders.place(restock, {"boxes": boxes}).status)
+    except OrderRefused as refusal:
+        print(refusal)

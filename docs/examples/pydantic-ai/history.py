@@ -1,10 +1,11 @@
 from pydantic_ai import Agent, ModelMessagesTypeAdapter
+from shop import restock
 
 from pydantic_ai_algenta import AlgentaToolset, execution_outcomes
 
 toolset = (
-    AlgentaToolset(profile="execute")
-    .filtered(lambda ctx, tool: tool.name != "recommend")
+    AlgentaToolset(profile="execute", actions=[restock])
+    .filtered(lambda ctx, tool: tool.name != "query_data")
     .prefixed("eu")
 )
 stored = (

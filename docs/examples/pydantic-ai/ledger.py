@@ -1,9 +1,11 @@
-from pydantic_ai import Agent
+from shop import restock
 
-from pydantic_ai_algenta import AlgentaToolset
+from pydantic_ai_algenta import AlgentaToolset, Caller
 
-toolset = AlgentaToolset(profile="execute", ledger_url="sqlite:///ledger.db")
-Agent("openai:gpt-6.1-sol", toolsets=[toolset]).run_sync("Restock the shop.")
+toolset = AlgentaToolset(profile="execute", actions=[restock])
+toolset.orders.place(restock, {"boxes": 200}, caller=Caller(user="ada"))
 
-for entry in toolset.ledger.find(limit=3):
-    print(entry.tool, entry.outcome, entry.run_id, entry.decision_id)
+for order in toolset.orders.find(user="ada"):
+    print(order.describe(), [event.status for event in order.events])
+for entry in toolset.ledger.find(user="ada"):
+    print(entry.tool, entry.outcome)

@@ -1,4 +1,5 @@
 from pydantic_ai import Agent
+from shop import restock
 
 from pydantic_ai_algenta import (
     AlgentaToolset,
@@ -8,14 +9,17 @@ from pydantic_ai_algenta import (
     execution_outcomes,
 )
 
-agent = Agent("openai:gpt-6.1-sol", toolsets=[AlgentaToolset(profile="execute")])
+agent = Agent(
+    "openai:gpt-6.1-sol",
+    toolsets=[AlgentaToolset(profile="execute", actions=[restock])],
+)
 result = agent.run_sync("Restock both shops.")
 
 for outcome in execution_outcomes(result.all_messages()):
     match outcome:
         case ExecutionReceipt():
-            print(outcome.decision_id, outcome.execution_status)
+            print("Receipt:", outcome.execution_status)
         case ExecutionBlocked():
-            print(outcome.decision_id, "denied by", outcome.gate)
+            print("Denied by", outcome.gate)
         case ExecutionUnknown():
-            print(outcome.decision_id, "may have been delivered")
+            print(outcome.order_id, "may have been delivered")

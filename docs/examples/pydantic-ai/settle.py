@@ -2,7 +2,7 @@ import asyncio
 
 from pydantic_ai_algenta import AlgentaToolset
 
-toolset = AlgentaToolset(ledger_url="sqlite:///ledger.db")
+toolset = AlgentaToolset()
 
 for entry in asyncio.run(toolset.settle()):
-    print(entry.decision_id, "is now", entry.outcome)
+    print(entry.id, "is now", entry.outcome)

@@ -2,6 +2,7 @@ import os
 from dataclasses import dataclass
 
 from pydantic_ai import Agent, RunContext
+from shop import restock
 
 from pydantic_ai_algenta import AlgentaToolset, Caller, Guardrails
 
@@ -16,19 +17,19 @@ class Ticket:
 def caller(ctx: RunContext[Ticket]) -> Caller:
     tenant = ctx.deps.tenant.upper()
     return Caller(
+        tenant=ctx.deps.tenant,
         user=ctx.deps.user,
         request_id=ctx.deps.id,
         api_key=os.environ.get(f"{tenant}_API_KEY"),
         guardrails=Guardrails(
             webhook_url_env=f"{tenant}_WEBHOOK_URL", datasets=["sales"]
         ),
-        metadata={"tenant": ctx.deps.tenant},
     )
 
 
-toolset = AlgentaToolset(profile="execute", caller=caller)
+toolset = AlgentaToolset(profile="execute", actions=[restock], caller=caller)
 agent = Agent("openai:gpt-6.1-sol", deps_type=Ticket, toolsets=[toolset])
-agent.run_sync("Restock the shop.", deps=Ticket("ticket-41", "ada", "acme"))
+agent.run_sync("Order 200 boxes of tea.", deps=Ticket("ticket-41", "ada", "acme"))
 
-for entry in toolset.ledger.find(user="ada", outcome="delivered"):
-    print(entry.request_id, entry.decision_id, entry.metadata)
+for order in toolset.orders.find(tenant="acme"):
+    print(order.user, order.request_id, order.status)

@@ -1,31 +1,23 @@
-from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai import Agent
+from shop import restock
 
-from pydantic_ai_algenta import AlgentaToolset, Guardrails, execution_outcomes
+from algenta_stub.scripted import call
+from algenta_stub.scripted.pydantic_ai import scripted
+from pydantic_ai_algenta import AlgentaToolset, Guardrails
 
 
-def test_a_lost_reply_still_ends_as_one_delivery(algenta_stub):
-    profit = {"name": "profit", "low": 100, "high": 900}
-    script = [
-        ToolCallPart("simulate", {"variables": [profit]}),
-        ToolCallPart(
-            "log_decision", {"chosen_action": "buy", "run_id": "run_0001"}
-        ),
-        ToolCallPart("execute_decision", {"decision_id": "dec_0001"}),
-        TextPart("Done."),
-    ]
-    model = FunctionModel(lambda messages, info: ModelResponse([script.pop(0)]))
+def test_a_lost_reply_and_a_repeat_end_as_one_delivery(algenta_stub):
     toolset = AlgentaToolset(
-        base_url=algenta_stub.url,
-        ledger_url="memory",
         profile="execute",
+        actions=[restock],
+        base_url=algenta_stub.url,
         guardrails=Guardrails(webhook_url="https://hooks.example/orders"),
     )
+    model = scripted(call("restock", boxes=200), call("restock", boxes=200))
     algenta_stub.faults.lose_reply("execute_decision")
 
-    result = Agent(model, toolsets=[toolset]).run_sync("Restock.")
+    Agent(model, toolsets=[toolset]).run_sync("Restock.")
 
-    [receipt] = execution_outcomes(result.all_messages())
-    assert receipt.is_delivered()
-    assert receipt.read_back
-    assert len(algenta_stub.engine.deliveries) == 1
+    assert [order.status for order in toolset.orders.find()] == ["delivered"]
+    [delivery] = algenta_stub.engine.deliveries
+    assert delivery.payload["order"]["arguments"] == {"boxes": 200}

@@ -3,6 +3,7 @@ import asyncio
 from dbos import DBOS
 from pydantic_ai import Agent
 from pydantic_ai.durable_exec.dbos import DBOSDurability
+from shop import restock
 
 from pydantic_ai_algenta import AlgentaToolset, execution_outcomes
 
@@ -16,13 +17,13 @@ DBOS(
 agent = Agent(
     "openai:gpt-6.1-sol",
     name="planner",
-    toolsets=[AlgentaToolset(profile="execute")],
+    toolsets=[AlgentaToolset(profile="execute", actions=[restock])],
     capabilities=[DBOSDurability()],
 )
 
 
 @DBOS.workflow()
-async def restock(task: str) -> list[str]:
+async def buy(task: str) -> list[str]:
     result = await agent.run(task)
     return [
         type(outcome).__name__
@@ -31,4 +32,4 @@ async def restock(task: str) -> list[str]:
 
 
 DBOS.launch()
-print(asyncio.run(restock("Restock.")))
+print(asyncio.run(buy("Restock both shops.")))

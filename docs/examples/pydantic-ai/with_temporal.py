@@ -14,12 +14,14 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 with workflow.unsafe.imports_passed_through():
+    from shop import restock
+
     from pydantic_ai_algenta import AlgentaToolset, execution_outcomes
 
 agent = Agent(
     OpenAIResponsesModel("gpt-6.1-sol"),
     name="planner",
-    toolsets=[AlgentaToolset(profile="execute")],
+    toolsets=[AlgentaToolset(profile="execute", actions=[restock])],
     capabilities=[TemporalDurability()],
 )
 
