@@ -80,6 +80,10 @@ class AlgentaCallerHook(_Saved):
     It offers the model that caller's tools, destinations and data sets, and hands the caller down to any
     Agent that this one runs as a tool. If a pending order of the conversation has been answered since, it
     tells the model.
+
+    ```python
+    Agent(chat_generator=model, tools=toolset, hooks={"before_run": [AlgentaCallerHook()]})
+    ```
     """
 
     allowed_hook_points = ("before_run",)
@@ -120,7 +124,12 @@ async def _recall(gateway: Gateway, orders: list[str]) -> list[ChatMessage]:
 
 
 class AlgentaGovernanceHook(_Saved):
-    """An `after_tool` hook that raises `AlgentaToolDenied` when the step that just ran met a denial."""
+    """An `after_tool` hook that raises `AlgentaToolDenied` when the step that just ran met a denial.
+
+    ```python
+    hooks = {"before_run": [AlgentaCallerHook()], "after_tool": [AlgentaGovernanceHook()]}
+    ```
+    """
 
     allowed_hook_points = ("after_tool",)
 

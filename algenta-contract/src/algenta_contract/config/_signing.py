@@ -21,7 +21,13 @@ _CLOCKS_DIFFER_BY = timedelta(minutes=2)
 
 
 class SignedOrder(BaseModel):
-    """The terms of an order, as they were signed. Act on these, and not on the rest of the payload."""
+    """The terms of an order, as they were signed. Act on these, and not on the rest of the payload.
+
+    ```python
+    order = verify_delivery(body, secret)
+    book_once(order.order_id, order.action, order.arguments)
+    ```
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 

@@ -43,7 +43,13 @@ class Finding(BaseModel):
 
 
 class CheckReport(BaseModel):
-    """What `check()` found. It holds no secret, and `str()` gives each finding in 80 columns."""
+    """What `check()` found. It holds no secret, and `str()` gives each finding in 80 columns.
+
+    ```python
+    if not report.ok:
+        sys.exit(str(report))
+    ```
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 

@@ -17,7 +17,12 @@ def internal(default: Any = None) -> Any:
 
 
 class Evidence(BaseModel):
-    """A decision and the simulation behind it, as the engine gave them."""
+    """A decision and the simulation behind it, as the engine gave them.
+
+    ```python
+    print(order.evidence.recommendation, order.evidence.numbers["risk_p5"])
+    ```
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -73,6 +78,11 @@ class LedgerEntry(Evidence):
     """A call that wrote to the engine, and what became of it. It holds no key and no webhook URL.
 
     An execution's entry is a view of its `Order`, and has the same id.
+
+    ```python
+    for entry in toolset.ledger.find(limit=3):
+        print(entry.time, entry.tool, entry.outcome)
+    ```
     """
 
     id: str

@@ -32,7 +32,13 @@ def new_order_id() -> str:
 
 
 class OrderEvent(BaseModel):
-    """One move of an order."""
+    """One move of an order.
+
+    ```python
+    for event in order.events:
+        print(event.time, event.status, event.by)
+    ```
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 

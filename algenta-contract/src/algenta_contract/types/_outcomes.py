@@ -25,7 +25,13 @@ def without_flags(text: str) -> str:
 
 
 class ExecutionReceipt(BaseModel):
-    """The engine called the webhook. Fields that it adds are kept as extra attributes."""
+    """The engine called the webhook. Fields that it adds are kept as extra attributes.
+
+    ```python
+    if receipt.is_delivered() and not receipt.duplicate:
+        print("Placed", receipt.order_id)
+    ```
+    """
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
@@ -79,7 +85,12 @@ class ExecutionReceipt(BaseModel):
 
 
 class ExecutionBlocked(BaseModel):
-    """A gate denied the execution. Nothing was sent to the webhook."""
+    """A gate denied the order. Nothing was sent to the webhook.
+
+    ```python
+    print(blocked.gate, blocked.message)
+    ```
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -98,7 +109,12 @@ class ExecutionBlocked(BaseModel):
 
 
 class ExecutionUnknown(BaseModel):
-    """The execution was sent, no answer came, and the engine's record does not say if it was delivered."""
+    """The order was sent, no answer came, and the engine's record does not say if it was delivered.
+
+    ```python
+    toolset.orders.close(unknown.order_id, delivered=True, by="grace")  # Once you have found it.
+    ```
+    """
 
     model_config = ConfigDict(frozen=True)
 
