@@ -4,7 +4,7 @@ site_url: !ENV [SITE_URL, "http://localhost:8080/"]
 dev_addr: localhost:8080
 theme:
   font: false
-  custom_dir: shared  # For main.html and images/, which a repository browser finds there too.
+  custom_dir: theme
   features: [content.code.copy, navigation.footer, navigation.sections]
   palette:
     - media: "(prefers-color-scheme: light)"
@@ -38,6 +38,7 @@ plugins:
           show_bases: false
           show_root_full_path: false
           show_root_heading: true
+          show_labels: false
           show_source: false
           docstring_section_style: list
           filters: ["!^_"]

@@ -230,7 +230,7 @@ def test_an_example_orders_through_the_real_server(python, server, example, monk
     printed = python(example, script=SCRIPTS.get(example.stem, ORDER))
 
     assert printed == example.with_suffix(".txt").read_text()
-    assert len(server.engine.deliveries) == 1
+    assert len(server.stub.engine.deliveries) == 1
     tools = [tool.get("function", tool) for tool in python.requests[0]["tools"]]
     assert len(tools) == (3 if example.stem == "agent" else 7)
     for tool in tools:
