@@ -31,7 +31,7 @@ from algenta_stub import Engine, Policy
 
 SECRET = "0123456789abcdef" * 2
 HOOK = "https://hooks.example/orders"
-LIMIT, BUDGET, NEEDS_APPROVAL = 2, 12, 9
+LIMIT, BUDGET, NEEDS_APPROVAL = 2, 7, 5
 HOUR, DAY = 3600, 24 * 3600
 RANGES = {"tea": (50, 90), "cups": (10, 20), "truffles": (-90, 60)}  # The confidence gate denies truffles.
 
@@ -392,7 +392,7 @@ def test_random_histories(monkeypatch):
         monkeypatch.setattr(f"algenta_contract.pipeline.{module}.wait_for_completion", read_once)
     longer = int(os.environ.get("ORDER_MODEL_EXAMPLES", 0))
     own = settings(
-        max_examples=longer or 60,
+        max_examples=longer or 100,
         stateful_step_count=25,
         derandomize=not longer,
         database=None,
