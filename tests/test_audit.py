@@ -23,7 +23,7 @@ def test_each_outcome_leaves_one_record_without_arguments_or_results(on_stub, st
         hide_records(stub)
         return execute()(results)
 
-    def logging(words):
+    def log_in(words):
         return call("log_decision", chosen_action=words)
 
     stub.faults.lose_reply("get_contract")
@@ -32,11 +32,11 @@ def test_each_outcome_leaves_one_record_without_arguments_or_results(on_stub, st
         log(),
         execute(),
         execute(force=True, override_safety=True),
-        logging("two"),
+        log_in("two"),
         failing_webhook,
         execute_id("../x"),
         execute_id("dec_missing"),
-        logging("three"),
+        log_in("three"),
         losing_the_reply,
     )
 

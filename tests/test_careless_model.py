@@ -11,12 +11,16 @@ from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.models.function import FunctionModel
 
-from algenta_contract import _pipeline
+from algenta_contract.engine import _loop
 from pydantic_ai_algenta import AlgentaToolset, Caller, ExecutionReceipt, Guardrails, execution_outcomes
 from support.script import HOOK, KEY, RISKY, SAFE, simulate
 
 LIMIT, RUNS, STEPS = 3, 6, 9
 WRITES = ("simulate", "log_decision", "execute_decision")
+
+
+def is_writing():
+    return any(task.get_coro().__name__ == "observe" for task in list(_loop._tasks))
 
 
 class Conversation:
@@ -90,7 +94,7 @@ class Conversation:
             await asyncio.wait([task], timeout=0.005)
         self.stub.faults.clear()
         deadline = time.monotonic() + 30
-        while _pipeline._carried and time.monotonic() < deadline:  # noqa: ASYNC110  Writes outlive a run.
+        while is_writing() and time.monotonic() < deadline:  # noqa: ASYNC110  Writes outlive a run.
             await asyncio.sleep(0.005)
         if not task.cancelled() and (error := task.exception()):
             assert "exceeded max retries" in str(error), error
@@ -109,8 +113,10 @@ class Conversation:
             assert call.arguments["webhook_url"] == HOOK
 
         executions = [entry for entry in ledger.find() if entry.tool == "execute_decision"]
-        assert len(executions) >= self.executions_sent()
-        assert [entry for entry in ledger.find() if entry.deadline] == []
+        sends = [e for order in self.toolset.orders.find() for e in order.events if e.status == "sending"]
+        assert len(sends) >= self.executions_sent()
+        assert [entry for entry in ledger.find() if entry.lease_expires_at] == []
+        assert self.toolset.orders.find(status="sending") == []
         possible = [entry for entry in executions if entry.outcome in ("delivered", "unknown")]
         assert max(Counter(entry.request_id for entry in possible).values(), default=0) <= LIMIT
         recorded = Counter(entry.decision_id for entry in ledger.find(outcome="delivered"))

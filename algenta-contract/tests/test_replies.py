@@ -5,22 +5,22 @@ import pytest
 
 from algenta_contract import AlgentaError, ExecutionReceipt
 from algenta_contract.adapter import Request, read_outcome
-from algenta_contract.engine._answers import Answers
+from algenta_contract.engine._parser import ReplyParser
+from algenta_contract.types._calls import write_outcome
 from algenta_contract.types._json import compact
 from algenta_contract.types._secrets import Redactor
-from algenta_contract.types._transcript import write_outcome
 from algenta_stub.scripted import text_result
 
 RECEIPT = {"decision_id": "d", "webhook_url": "https://x.example", "execution_status": "delivered"}
 
 
 def read(envelope, tool="execute_decision"):
-    answers, request = Answers("http://engine", Redactor(())), Request(tool, {"decision_id": "d"})
+    parser, request = ReplyParser("http://engine", Redactor(())), Request(tool, {"decision_id": "d"})
     writing = tool in ("execute_decision", "log_decision", "simulate")
     try:
-        return answers.of_reply(request, envelope, writing=writing)
+        return parser.parse(request, envelope, writing=writing)
     except AlgentaError as error:
-        return answers.of_error(request, error, writing=writing)
+        return parser.parse_error(request, error, writing=writing)
 
 
 def denials(gate, message="Too low. Pass override_safety=true to go on."):
@@ -88,7 +88,7 @@ def test_only_execute_decision_has_outcomes():
     denial = read(text_result(next(denials("confidence"))), "fire_trigger")
     data = read(text_result(RECEIPT), "get_decision")
 
-    assert (denial.word, data.word) == ("error", "ok")
+    assert (denial.status, data.status) == ("error", "ok")
     assert "override_safety" not in denial.text
 
 
@@ -99,12 +99,12 @@ def test_an_echoed_argument_is_no_denial():
     error = {"code": "api_error", "message": f"API error 422: {json.dumps(echo)}", "status_code": 422}
     result = read(text_result({"error": error}, True))
 
-    assert (result.word, result.fixer) == ("error", "model")
+    assert (result.status, result.recoverable_by) == ("error", "model")
 
 
 def test_a_record_with_an_error_column_is_data():
     assert (
-        read(text_result({"job_id": "j", "status": "failed", "error": "Out of memory"}), "poll_job").word
+        read(text_result({"job_id": "j", "status": "failed", "error": "Out of memory"}), "poll_job").status
         == "ok"
     )
 
@@ -170,9 +170,9 @@ def test_any_reply_gives_a_result_and_no_delivery_is_hidden():
     for _ in range(3000):
         payload, flagged = anything(rng), rng.random() < 0.5
         result = read(text_result(payload, flagged))
-        assert result.word != "ok", payload
-        assert read(text_result(payload, flagged), "query_data").word in ("ok", "error")
-        if result.word == "blocked":
+        assert result.status != "ok", payload
+        assert read(text_result(payload, flagged), "query_data").status in ("ok", "error")
+        if result.status == "blocked":
             assert read_outcome(result.text).gate == result.execution.gate
         if isinstance(payload, dict):
             delivered = read(text_result(payload | {"execution_status": "delivered"}, flagged)).execution
@@ -196,7 +196,7 @@ def test_a_reply_reads_the_same_whether_or_not_it_is_skimmed(monkeypatch):
         for name in {tool, "query_data"}:
             skimmed = read(envelope, name)
             with monkeypatch.context() as patch:
-                patch.setattr("algenta_contract.engine._answers.is_plain_data", lambda text: False)
+                patch.setattr("algenta_contract.engine._parser.is_plain_data", lambda text: False)
                 assert read(envelope, name) == skimmed, payload
 
 
@@ -210,7 +210,9 @@ def test_a_gateways_notice_beside_a_receipt_or_denial_does_not_hide_it():
     notice = {"type": "text", "text": "Served by gateway 7."}
     for payload, word in ((RECEIPT, "delivered"), (next(denials("confidence")), "blocked")):
         [block] = text_result(payload)["content"]
-        assert [read({"content": blocks}).word for blocks in ([block, notice], [notice, block])] == [word] * 2
+        assert [read({"content": blocks}).status for blocks in ([block, notice], [notice, block])] == [
+            word
+        ] * 2
 
 
 def test_a_notice_is_the_first_field_of_a_result_and_hides_no_error():
@@ -223,7 +225,7 @@ def test_a_notice_is_the_first_field_of_a_result_and_hides_no_error():
         seen = read({"content": [{"type": "text", "text": text}, notice]}, "query_data")
         assert seen.text == f"{text}\n{notice['text']}"
     [error] = text_result({"error": "At least 2 actions required"})["content"]
-    assert read({"content": [error, notice]}, "recommend").word == "error"
+    assert read({"content": [error, notice]}, "recommend").status == "error"
 
 
 def test_compact_text_loses_nothing():

@@ -2,15 +2,16 @@ import json
 import random
 import subprocess
 import sys
+from datetime import timedelta
 
 import httpx2
 import pytest
 from mcp.types import Tool
 
-from algenta_contract import AlgentaError, ConfigurationError, Guardrails
-from algenta_contract.adapter import Request
+from algenta_contract import AlgentaError, Budget, ConfigurationError, Guardrails
 from algenta_contract.config._endpoint import resolve_endpoint
-from algenta_contract.rules import Policy
+from algenta_contract.config._guardrails import SETTINGS
+from algenta_contract.rules._ids import with_safe_ids
 
 
 @pytest.mark.parametrize(
@@ -116,11 +117,7 @@ def test_any_id_that_is_admitted_stays_in_its_route():
     for _ in range(3000):
         text = "".join(rng.choices(["a", ".", "..", "/", "\\", "?", "#", "%2e", " ", "\t", "é", ";"], k=3))
         try:
-            sent = (
-                Policy("full", Guardrails(), {})
-                .read(tool, Request("get_run", {"run_id": text}))
-                .arguments["run_id"]
-            )
+            sent = with_safe_ids(tool, {"run_id": text})["run_id"]
         except AlgentaError:
             continue
         admitted += 1
@@ -139,15 +136,21 @@ def test_any_id_that_is_admitted_stays_in_its_route():
         ({"webhook_url_env": "https://a.example"}, "variable's name"),
         ({"require_evidence": "false"}, "True or False"),
         ({"require_evidnce": True}, "Unknown guardrail"),
-        *(({name: None}, f"{name} is blank") for name in Guardrails.__dataclass_fields__),
-        *(({name: " "}, name) for name in Guardrails.__dataclass_fields__),
-        *(({name: 1.5}, name) for name in Guardrails.__dataclass_fields__),
+        *(({name: None}, f"{name} is blank") for name in SETTINGS),
+        *(({name: " "}, name) for name in SETTINGS),
+        *(({name: 1.5}, name) for name in SETTINGS if name != "webhook_timeout"),
         ({"exclude_tools": {"simulate": None}}, "list of names"),
         ({"allowed_hosts": ["https://hooks.example"]}, "no scheme"),
         ({"allowed_hosts": ["*.example"]}, "wildcard"),
         ({"max_executions": True}, "whole number"),
         ({"metadata_schema": {}}, "describe an object"),
         ({"metadata_schema": {"properties": 3}}, "valid JSON Schema"),
+        ({"max_age": 24}, "timedelta"),
+        ({"max_age": "PT0S"}, "above zero"),
+        ({"webhook_timeout": 60}, "under 60"),
+        ({"budget": {"limit": -1}}, "from 0 up"),
+        ({"budget": {"limit": 5, "per": 1}}, "period"),
+        ({"metadata_schema": {"properties": {"a": {}}, "require_approval": True}}, "indentation"),
         ({"webhooks": {}}, "webhooks"),
         ({"webhooks": {"orders": None}}, "orders"),
         ({"webhooks": {"a": "https://a.example"}, "webhooks_env": {"a": "A"}}, "both name 'a'"),
@@ -158,28 +161,20 @@ def test_a_bad_guardrail_names_its_cause(settings, cause):
         Guardrails.from_dict(settings)
 
 
-@pytest.mark.parametrize(
-    "url",
-    [
-        "https://ada:pw@hooks.example/",
-        "https://hooks.example/a?token=1",
-        "https://hooks.example/catch/1234567/3abc4de/",
-        "https://hooks.example/services/T0/B0/Xy7Kq2LmN8pRs4TuV6wZ",
-        "https://hooks.example/6f1c2d3e-aaaa-4bbb-8ccc-0123456789ab",
-        "https://eo1a2b3c4d5e6f7.hooks.example/",
-    ],
-)
-def test_a_webhook_that_looks_like_a_secret_is_not_saved(url):
-    for guardrails in (Guardrails(webhook_url=url), Guardrails(webhooks={"orders": url})):
-        with pytest.raises(ConfigurationError, match="webhook_url_env") as raised:
-            guardrails.to_dict()
-        assert url not in f"{raised.value} {guardrails!r}"
+def test_a_webhook_is_saved_as_a_variables_name():
+    url = "https://hooks.example/orders"
+    several = Guardrails(webhooks={"big orders": url}, webhooks_env={"refunds": "REFUNDS"})
+
+    assert Guardrails(url).to_dict() == {"webhook_url_env": "ALGENTA_WEBHOOK_URL"}
+    assert several.to_dict() == {
+        "webhooks_env": {"refunds": "REFUNDS", "big orders": "ALGENTA_WEBHOOK_URL_BIG_ORDERS"}
+    }
+    assert url not in repr(several)
 
 
 def test_every_guardrail_survives_saving():
     guardrails = Guardrails(
         require_evidence=False,
-        webhooks={"orders": "https://erp.example/sites/warehouse-12/restock"},
         webhooks_env={"refunds": "REFUNDS_URL"},
         allowed_hosts="data.example",
         metadata_schema={"properties": {"qty": {"type": "integer"}}},
@@ -188,6 +183,11 @@ def test_every_guardrail_survives_saving():
         require_approval=True,
         exclude_tools=["recommend"],
         include_tools="*",
+        duplicate_window=timedelta(0),
+        max_age=timedelta(days=400, seconds=1),
+        webhook_timeout=timedelta(seconds=20),
+        budget=Budget(5000, per=timedelta(hours=36)),
+        allow_self_approval=False,
     )
 
     assert Guardrails.from_dict(json.loads(json.dumps(guardrails.to_dict()))) == guardrails
@@ -203,4 +203,4 @@ def test_the_contract_imports_no_framework_and_no_stub():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
 
-    assert not {"haystack", "pydantic_ai", "algenta_stub", "sqlalchemy"} & set(modules)
+    assert not {"haystack", "pydantic_ai", "algenta_stub", "psycopg", "jwt"} & set(modules)
