@@ -117,6 +117,41 @@ def test_an_approval_of_what_was_never_shown_asks_again(toolset, algenta_stub):
     assert algenta_stub.calls("execute_decision") == []
 
 
+@pytest.mark.parametrize(
+    ("edits", "states"),
+    [
+        ([5], [(100, "expired"), (5, "delivered")]),
+        ([80, 80], [(100, "expired"), (80, "delivered")]),
+        ([80, False], [(100, "expired"), (80, "rejected")]),
+        ([80, True], [(100, "expired"), (80, "expired"), (100, "pending")]),
+        ([80, True, True], [(100, "expired"), (80, "expired"), (100, "delivered")]),
+    ],
+    ids=str,
+)
+def test_an_edit_withdraws_the_order_and_only_what_was_shown_last_is_approved(toolset, edits, states):
+    guardrails = Guardrails(
+        require_approval=lambda pending: pending.arguments["qty"] > 10,
+        metadata_schema={"properties": {"qty": {"type": "integer"}}},
+    )
+    asking = replace(toolset, guardrails=guardrails)
+    model = scripted(*decide(metadata={"qty": 100}))
+    agent = Agent(model, toolsets=[asking], output_type=[str, DeferredToolRequests])
+    result = asyncio.run(agent.run("Go."))
+    for edit in edits:
+        [asked] = result.output.approvals
+        edited = ToolApproved(override_args=asked.args | {"metadata": {"qty": edit}})
+        results = DeferredToolResults(
+            approvals={asked.tool_call_id: edit if isinstance(edit, bool) else edited},
+            answered_by={asked.tool_call_id: "grace"},
+        )
+        result = asyncio.run(agent.run(message_history=result.all_messages(), deferred_tool_results=results))
+
+    orders = asking.orders.find()
+    assert [(order.arguments["qty"], order.status) for order in orders] == states
+    if len(edits) > 1 and orders[-1].status != "pending":
+        assert (orders[-1].approved_by or orders[-1].rejected_by) == "grace"
+
+
 def test_a_rejection_finds_its_own_entry_under_another_name_and_a_reused_call_id(toolset, algenta_stub):
     asking = replace(toolset, guardrails=Guardrails(require_approval=True)).renamed(
         {"go": "execute_decision"}

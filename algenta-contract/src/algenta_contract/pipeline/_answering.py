@@ -71,7 +71,8 @@ async def answer_call(
 ) -> Outcome | None:
     """Answer the order that a framework's call was asked about. `None` if it was asked about none.
 
-    By default the answer is the call's own approval.
+    By default the answer is the call's own approval. If that has other arguments than were shown last, the
+    order that was shown is withdrawn, and the call is a new one.
     """
     if not request.call_id:
         return None
@@ -82,10 +83,21 @@ async def answer_call(
     organization = await context.organization_on_record()
     migrated = scope("question", (request.call_id, request.arguments.get("decision_id")))
     groups = [key(exact), key(migrated)], [key(same_id)]
-    shown, others = await context.read(lambda txn: listed_under(txn, organization, *groups)) or ([], [])
-    if answer.verb == "reject":  # It holds even if a hook has changed the call's arguments.
-        shown += [order for order in others if order.status == "pending"]
-    if (order := next((o for o in shown if context.caller.tenant in (None, o.tenant)), None)) is None:
+    found = await context.read(lambda txn: listed_under(txn, organization, *groups))
+    order, latest = (
+        next((o for o in some if context.caller.tenant in (None, o.tenant)), None)
+        for some in found or ([], [])
+    )
+    # A person or a hook can edit a call. The history keeps its first arguments, whatever was shown last.
+    if latest and (order is None or order.status == "expired"):
+        if answer.verb == "approve" and latest.status == "pending":
+            await answer_order(
+                context, latest, Answer("withdraw", answer.by, "A person edited it."), is_cancelled
+            )
+            return None
+        if answer.verb != "approve" and (order or latest.status == "pending"):
+            order = latest
+    if order is None:
         return None
     if request.resumed:  # A second attempt sends nothing.
         return report(await follow(context, order, abandoned=True))
