@@ -196,6 +196,18 @@ def test_a_refusal_is_for_the_model_and_any_other_exception_for_the_developer(sh
     assert stub.calls() == []
 
 
+@pytest.mark.parametrize("exception", [StopIteration, SystemExit])
+def test_an_exception_that_asyncio_treats_specially_hangs_no_call(shop, exception):
+    def find():
+        raise exception
+
+    orders = shop(actions=[action(find), restock]).toolset.orders
+    with pytest.raises(RuntimeError, match=exception.__name__):
+        asyncio.run(asyncio.wait_for(orders.place_async("find", {}), 30))
+
+    assert orders.place("restock", {"sku": "TEA", "quantity": 100}).status == "delivered"
+
+
 @pytest.mark.parametrize(
     ("scenario", "problem"),
     [

@@ -22,12 +22,22 @@ _MOST_THREADS = 256  # They start as they are needed. A function may itself wait
 
 async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
     """What a plain or async function gives or raises."""
-    result = await _in_a_thread(function, *arguments)
-    if not inspect.isawaitable(result):
-        return result
-    if loop := callers_loop.get():
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_wait_for(result), loop))
-    return await _in_a_thread(asyncio.run, _wait_for(result))
+    try:
+        result = await _in_a_thread(_call, function, *arguments)
+        if not inspect.isawaitable(result):
+            return result
+        if loop := callers_loop.get():
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_wait_for(result), loop))
+        return await _in_a_thread(asyncio.run, _wait_for(result))
+    except SystemExit as error:  # It would end the I/O thread.
+        raise RuntimeError("The function raised SystemExit.") from error
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except StopIteration as error:  # A future cannot hold it, and would never end.
+        raise RuntimeError("The function raised StopIteration.") from error
 
 
 async def _wait_for(result: Awaitable[Any]) -> Any:
