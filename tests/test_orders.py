@@ -77,6 +77,14 @@ def test_when_two_orders_are_twins(guarded, stub, clock, first, second, minutes,
     assert len(stub.engine.deliveries) == orders
 
 
+def test_a_retried_request_learns_of_its_own_order_and_not_of_a_later_twin(guarded):
+    [receipt] = guarded().run(*decide(), caller=Caller(request_id=1)).outcomes
+    guarded(require_approval=True).run(*decide(), caller=Caller(request_id=2))
+
+    again = guarded().run(*decide(), caller=Caller(request_id=1))
+    assert [outcome.order_id for outcome in again.outcomes] == [receipt.order_id]
+
+
 def test_a_denied_order_that_is_asked_for_again_meets_the_gates_on_its_first_evidence(guarded, stub):
     driver = guarded()
     driver.run(*decide(RISKY))

@@ -60,7 +60,9 @@ def order_to_place(ask: Ask, history: History) -> Order:
 
 
 def _twins(ask: Ask, history: History, guardrails: Guardrails, now: datetime) -> list[Order]:
-    return [order for order in history.alike if _is_twin(order, ask, guardrails, now)]
+    """Those of this run or request come first, so that a retry learns of its own order."""
+    twins = [order for order in history.alike if _is_twin(order, ask, guardrails, now)]
+    return sorted(twins, key=lambda order: set(ask.limited_scopes).isdisjoint(order.asked_in))
 
 
 def _is_twin(first: Order, ask: Ask, guardrails: Guardrails, now: datetime) -> bool:
