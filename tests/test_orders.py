@@ -85,6 +85,17 @@ def test_a_retried_request_learns_of_its_own_order_and_not_of_a_later_twin(guard
     assert [outcome.order_id for outcome in again.outcomes] == [receipt.order_id]
 
 
+@pytest.mark.parametrize(("request_id", "sent_to"), [(None, ["a", "b"]), (1, ["a"])])
+def test_an_order_for_another_callers_webhook_is_no_twin_unless_the_request_is_the_same(
+    guarded, stub, request_id, sent_to
+):
+    for name in "aba":
+        own = Guardrails(webhook_url=f"{HOOK}/{name}")
+        guarded().run(*decide(), caller=Caller(request_id=request_id, guardrails=own))
+
+    assert [delivery.webhook_url[-1] for delivery in stub.engine.deliveries] == sent_to
+
+
 def test_a_denied_order_that_is_asked_for_again_meets_the_gates_on_its_first_evidence(guarded, stub):
     driver = guarded()
     driver.run(*decide(RISKY))

@@ -68,11 +68,16 @@ def _twins(ask: Ask, history: History, guardrails: Guardrails, now: datetime) ->
 def _is_twin(first: Order, ask: Ask, guardrails: Guardrails, now: datetime) -> bool:
     if first.status in ("cancelled", "expired"):
         return False
-    if first.status == "pending" or not set(ask.limited_scopes).isdisjoint(first.asked_in):
+    if not set(ask.limited_scopes).isdisjoint(first.asked_in):
         return True
     # From its last move, so that an order which waited long for approval is still young when it is sent.
     age = now - first.events[-1].time
     if first.may_have_acted and age < guardrails.max_age:
+        return True
+    # Each `Caller` can have its own webhook under one name. A URL that a model wrote makes no other order.
+    if first.webhook_digest not in (None, ask.draft.webhook_digest) and not ask.draft.webhook_url:
+        return False
+    if first.status == "pending":
         return True
     # Two request ids are the application's word that both orders are meant.
     return age < guardrails.duplicate_window and not (first.request_id and ask.draft.request_id)
