@@ -107,6 +107,16 @@ def test_a_denied_order_that_is_asked_for_again_meets_the_gates_on_its_first_evi
     assert statuses(driver) == ["delivered"]
 
 
+def test_a_denied_orders_decision_serves_one_later_order_and_swallows_no_other(guarded, stub):
+    driver = guarded()
+    driver.run(*decide(RISKY))
+    stub.engine.policy.min_confidence = 0.1
+    for request_id in (1, 2):
+        driver.run(*decide(RISKY), caller=Caller(request_id=request_id))
+
+    assert statuses(driver) == ["blocked", "delivered", "delivered"]
+
+
 @pytest.mark.parametrize("status", [504, None])
 def test_after_a_webhooks_timeout_the_model_can_send_nothing_again(guarded, stub, status):
     stub.engine.webhook_status, driver = status, guarded(metadata_schema=QUANTITY)

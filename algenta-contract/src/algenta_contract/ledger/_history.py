@@ -41,7 +41,7 @@ def read_history(txn: Transaction, ask: Ask, max_executions: int | None, period:
     previous = ask.request.previous_order
     return History(
         tuple(same_decision),
-        tuple(alike),
+        tuple(order for order in alike if order.status != "blocked" or not _is_superseded(txn, order)),
         tuple(related),
         executions=max(executions, default=0),
         spent=_sum_spent(txn, draft, period) if period and draft.amount is not None else 0,
@@ -56,6 +56,12 @@ def _sum_spent(txn: Transaction, draft: Order, period: timedelta) -> float:
     one = f"SELECT amount FROM {INDEX} WHERE organization = ? AND key = ? AND time > ? AND time <= ?"
     query = f"SELECT sum(amount) FROM ({' UNION ALL '.join([one] * len(ranges))}) AS counted"
     return txn.value(query, *(value for part in ranges for value in (draft.organization, *part))) or 0
+
+
+def _is_superseded(txn: Transaction, denied: Order) -> bool:
+    """Whether another order has since used a denied one's decision, which then cannot serve a twin."""
+    [orders] = listed_under(txn, denied.organization, [key("decision", denied.decision_id)])
+    return any(order.status not in ("blocked", "cancelled", "expired") for order in orders)
 
 
 def listed_under(txn: Transaction, organization: str, *groups: Sequence[str]) -> list[list[Order]]:
