@@ -314,6 +314,13 @@ def test_under_a_budget_an_order_needs_an_amount(guarded, stub):
     assert stub.engine.deliveries == []
 
 
+def test_a_negative_amount_from_a_toolset_with_no_budget_makes_no_room_in_one(shop):
+    credit = action(name="credit")(lambda: Scenario("a", {"a": (1, 2)}, amount=-1000))
+    assert shop(actions=[credit]).toolset.orders.place("credit", {}).status == "delivered"
+
+    assert "has 100 left" in shop(budget=Budget(100)).run(tea()).last.text
+
+
 def test_a_batch_needs_no_model_and_one_denial_stops_no_other_line(shop, stub):
     orders, caller = shop().toolset.orders, Caller(request_id="nightly")
     lines = [{"sku": "DUST" if quantity == 7 else "TEA", "quantity": quantity} for quantity in range(1, 21)]

@@ -44,7 +44,7 @@ def total_rows(before: Order | None, after: Order) -> list[Row]:
     """What a move adds to the totals. They are in the organisation's name, so that two can be merged."""
     changes: dict[float, float] = {}
     for order, sign in ((before, -1), (after, 1)):
-        if order and order.amount and _is_spent(order):
+        if order and order.amount and order.amount > 0 and _is_spent(order):
             end = _end_of_quarter(order.events[-1].time.timestamp())
             changes[end] = changes.get(end, 0) + sign * order.amount
     name, total = after.organization, key(after.tenant, "total")
@@ -80,5 +80,5 @@ def _tenants_keys(order: Order) -> Iterator[tuple[str, ...]]:
         yield from ((kind, scope) for scope in order.asked_in if scope.startswith(_BOUND))
     if status in _USES_THE_LIMIT:
         yield from (("executed", scope) for scope in order.placed_in if scope.startswith(_LIMITED))
-    if order.amount and (status == "pending" or _is_spent(order)):
+    if (order.amount or 0) > 0 and (status == "pending" or _is_spent(order)):
         yield ("held" if status == "pending" else "spent",)
