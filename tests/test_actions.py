@@ -406,6 +406,19 @@ def test_a_receiver_reads_the_signed_terms_and_not_the_rest_of_the_payload(signe
         }
 
 
+def test_what_a_caller_overrides_is_not_signed_and_makes_no_other_order(guarded, stub, monkeypatch):
+    monkeypatch.setenv("ALGENTA_WEBHOOK_SECRET", SECRET)
+    driver = guarded(metadata_schema={"properties": {"account": {"type": "string"}, "qty": {}}})
+    for account in ("eve", "bob"):
+        driver.run(
+            *decide(metadata={"account": account, "qty": 1}), caller=Caller(metadata={"account": "ada"})
+        )
+
+    [delivery] = stub.engine.deliveries
+    assert delivery.metadata["account"] == "ada"
+    assert verify_delivery(delivery.payload, SECRET).arguments == {"qty": 1}
+
+
 def test_a_forged_old_or_garbled_delivery_is_refused(signed):
     token, rng = signed[0]["order_token"], random.Random(5)
     claims = jwt.decode(token, options={"verify_signature": False})

@@ -64,7 +64,9 @@ class Ordering:
                 return Refused.of(request.tool, f"The decision could not be read. {record.problem}", None)
         if guardrails.require_evidence and not evidence.has_gated_numbers:
             return Refused.of(request.tool, NO_NUMBERS)
-        arguments = request.arguments.get("metadata", {})
+        # What the `Caller` overrides is never sent, so it is neither shown to an approver nor signed.
+        given = request.arguments.get("metadata", {})
+        arguments = {name: value for name, value in given.items() if name not in context.caller.metadata}
         draft = self._draft(
             request, organization, evidence, arguments, action=evidence.action, arguments=arguments
         )
