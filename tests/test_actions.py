@@ -98,6 +98,13 @@ def test_one_call_simulates_logs_and_executes_what_was_asked_for(by_default, ser
     ]
 
 
+def test_a_callers_metadata_cannot_take_the_orders_place_in_the_payload(shop, adapter, stub):
+    with pytest.raises(adapter.setup_error, match="has the key 'order'"):
+        shop().run(tea(), caller=Caller(metadata={"order": "A-17"}))
+
+    assert stub.calls() == []
+
+
 def test_the_function_is_the_tool_and_stays_a_function(shop):
     offered = shop().run().offered
 

@@ -75,6 +75,9 @@ class Ordering:
     async def place_action(self, request: Request, action: Action) -> Outcome:
         """Place the order of a declared action: its function, a simulation, a decision and its execution."""
         context, name = self.context, request.tool
+        if "order" in context.caller.metadata:
+            reason = "The Caller's metadata has the key 'order', where the webhook gets the order. Rename it."
+            return Refused.of(name, reason, "developer")
         routed = context.policy.route(request, action.destination)
         if not isinstance(routed, Request):
             return routed
