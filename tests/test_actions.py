@@ -11,7 +11,7 @@ from typing import Annotated
 
 import jwt
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from algenta_contract import (
     TOOL_PROFILES,
@@ -383,6 +383,17 @@ def test_metadata_is_held_to_a_pydantic_model(guarded, stub, schema):
 
     assert run.signals[2:] == ["error", "error", "error", "ok"]
     assert [Shipment(**delivery.metadata) for delivery in stub.engine.deliveries] == [Shipment(**good)]
+
+
+def test_a_validators_own_exception_is_the_developers_and_leaves_no_doubt(guarded, adapter, caplog):
+    class Line(BaseModel):
+        sku: Annotated[str, AfterValidator(lambda sku: PRICES[sku] and sku)]
+
+    caplog.set_level("INFO", "algenta.audit")
+    with pytest.raises(adapter.setup_error, match="metadata_schema raised KeyError"):
+        guarded(metadata_schema=Line).run(*decide(metadata={"sku": "OLD"}))
+
+    assert [r.outcome for r in caplog.records if r.name == "algenta.audit"] == ["ok", "ok", "refused"]
 
 
 @pytest.fixture

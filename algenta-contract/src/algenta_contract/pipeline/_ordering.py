@@ -81,7 +81,7 @@ class Ordering:
         routed = context.policy.route(request, action.destination)
         if not isinstance(routed, Request):
             return routed
-        valid = await self._run(name, action.validate, request.arguments)
+        valid = await self.run_function(name, action.validate, request.arguments)
         if not isinstance(valid, BaseModel):
             return valid  # type: ignore[no-any-return]
         self._function = partial(action.call, valid, context.caller)
@@ -134,7 +134,9 @@ class Ordering:
         """The function runs on the server, so unlike an approver it also sees the `Caller`'s metadata."""
         pending = order.to_pending()
         pending = pending.model_copy(update={"metadata": pending.metadata | order.metadata})
-        wanted = await self._run("require_approval", self.context.policy.guardrails.require_approval, pending)
+        wanted = await self.run_function(
+            "require_approval", self.context.policy.guardrails.require_approval, pending
+        )
         if isinstance(wanted, Refused):
             return wanted
         if not isinstance(wanted, bool):
@@ -144,7 +146,7 @@ class Ordering:
 
     async def _ask_for_scenario(self, ask: Ask) -> Ask | Outcome:
         name = ask.request.tool
-        if isinstance(scenario := await self._run(name, self._function), Refused):
+        if isinstance(scenario := await self.run_function(name, self._function), Refused):
             return scenario
         try:
             self._simulation, amount = read_scenario(scenario)
@@ -194,7 +196,7 @@ class Ordering:
         simulation = await context.read(lambda txn: latest_entry(txn, SIMULATE, wanted))
         return record, record.evidence.model_copy(update=simulation.as_basis() if simulation else {})
 
-    async def _run(self, name: str, function: Any, *arguments: Any) -> Any:
+    async def run_function(self, name: str, function: Any, *arguments: Any) -> Any:
         """What a function of the application's gives, or the refusal that its exception amounts to."""
         tool = self.original.tool
         try:

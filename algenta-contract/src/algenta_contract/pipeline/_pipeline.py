@@ -20,7 +20,6 @@ from ..types._profiles import EXECUTE_DECISION, GET_CONTRACT, PROFILE_READS, QUE
 from ..types._secrets import REDACTED
 from ._answering import answer_call
 from ._context import Context
-from ._functions import call_function
 from ._offers import Offers
 from ._ordering import Ordering
 from ._writing import write
@@ -91,16 +90,19 @@ class Pipeline:
         listed = await context.client.list_tools()
         if request.tool not in self.offers.build(listed):
             raise CallRefused(f"The {policy.profile!r} toolset has no such tool.")
+        ordering = Ordering(context, original, is_cancelled)
         if action:
-            return await Ordering(context, original, is_cancelled).place_action(request, action)
+            return await ordering.place_action(request, action)
         tool = next(tool for tool in listed if tool.name == request.tool)
         request = replace(request, arguments=with_safe_ids(tool, read_arguments(tool, request.arguments)))
-        runs_validators = is_order and isinstance(policy.guardrails.metadata_schema, type)
-        verdict = await call_function(policy.check, request) if runs_validators else policy.check(request)
+        if is_order and isinstance(policy.guardrails.metadata_schema, type):
+            verdict: Request | Outcome = await ordering.run_function("metadata_schema", policy.check, request)
+        else:
+            verdict = policy.check(request)
         if not isinstance(verdict, Request):
             return verdict
         if is_order:
-            return self._for_caller(request, await Ordering(context, original, is_cancelled).execute(verdict))
+            return self._for_caller(request, await ordering.execute(verdict))
         outcome = await (
             context.client.send(verdict) if is_read(tool) else write(context, verdict, is_cancelled)
         )
