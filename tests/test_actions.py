@@ -170,6 +170,19 @@ def test_arguments_mean_what_they_mean_in_pydantic_also_as_text(refunds, stub):
     assert "$ref" not in json.dumps(run.offered)
 
 
+def test_an_enum_of_numbers_and_a_parameter_named_keys_are_ordinary_arguments(guarded, stub):
+    size = enum.Enum("Size", {"SMALL": 1, "LARGE": 2}, type=int)
+
+    def cut(keys: list[str], blank: size):
+        return Scenario("a", {"a": (len(keys), 5 * blank)})
+
+    guarded(actions=[action(cut)]).run(call("cut", keys=["door"], blank=2))
+
+    assert [d.metadata["order"]["arguments"] for d in stub.engine.deliveries] == [
+        {"keys": ["door"], "blank": 2}
+    ]
+
+
 def test_a_slip_goes_back_to_the_model_by_name(refunds, stub):
     slips = [
         {"amount": "99999"},

@@ -46,7 +46,7 @@ class Action:
 
     def call(self, arguments: BaseModel, caller: Caller) -> Any:
         """Call the function. For an async one, this gives what is to be awaited."""
-        return self.function(**dict(arguments), **dict.fromkeys(self.caller_parameters, caller))
+        return self.function(**vars(arguments), **dict.fromkeys(self.caller_parameters, caller))
 
 
 def read_actions(functions: Iterable[ActionFunction]) -> dict[str, Action]:

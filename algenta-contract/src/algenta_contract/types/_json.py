@@ -4,6 +4,7 @@ import hashlib
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -72,6 +73,8 @@ def canonical(value: Any) -> Any:
     match value:
         case bool() | None:
             return value
+        case Enum():
+            return canonical(value.value)
         case int() | float() | Decimal():
             digits = f"{Decimal(str(value)):f}"
             return digits.rstrip("0").removesuffix(".") if "." in digits else digits
