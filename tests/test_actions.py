@@ -2,6 +2,7 @@
 
 import asyncio
 import enum
+import functools
 import json
 import random
 import threading
@@ -189,6 +190,7 @@ def test_a_slip_goes_back_to_the_model_by_name(refunds, stub):
         {"amount": "1.200"},
         {"amount": True},
         {"amount": "NaN"},
+        {"amount": "1e-999999"},
         {"due": "next Friday"},
         {"speed": "warp"},
         {"to": {"city": "Graz", "floors": ["1,200"]}},
@@ -238,6 +240,7 @@ def test_an_exception_that_asyncio_treats_specially_hangs_no_call(shop, exceptio
         (Scenario("a", {"a": (1, 5, 2)}), "in that order"),
         (Scenario("a", {"a": (1, float("inf"))}), "finite"),
         (Scenario("a", {"a": "12"}), "finite"),
+        (Scenario("a", {"a": 10**400}), "too large"),
         (Scenario("a", {"a": 1}, amount=float("nan")), "amount"),
     ],
 )
@@ -256,6 +259,7 @@ def test_what_cannot_be_a_tool_is_refused_at_once(guarded, adapter):
         "decorated with @action": {"actions": [untyped]},
         "needs a type": {"actions": [action(name="a")(lambda sku: None)]},
         "ordinary name": {"actions": [action(lifting)]},
+        "cannot be a tool": {"actions": [action(name="a")(functools.partial(untyped, "TEA"))]},
         "Two tools": {"actions": [restock, action(name="restock")(lambda: None)]},
         'profile="execute"': {"actions": [restock], "profile": "govern"},
     }

@@ -12,6 +12,7 @@ from ..types._values import check_number, is_blank, parse_json_text
 M = TypeVar("M", bound=BaseModel)
 
 _MOST_PROBLEMS = 5
+_LARGEST_EXPONENT = 308  # A float's. Beyond it, a short text such as 1e999999999 spells a gigabyte of digits.
 
 
 def read_model(model: type[M], given: Any) -> M:
@@ -36,8 +37,8 @@ def read_model(model: type[M], given: Any) -> M:
         raise ValueError(
             " ".join(f"{at}: {p['msg']}." for at, p in zip(places, problems, strict=True))
         ) from None
-    except PydanticSerializationError:
-        raise ValueError("The arguments cannot be written as JSON.") from None
+    except PydanticSerializationError as error:
+        raise ValueError(f"The arguments cannot be written as JSON. {error}.") from None
     _check_numbers(given, valid.model_dump(by_alias=True), "")
     return valid
 
@@ -55,5 +56,5 @@ def _check_numbers(given: Any, valid: Any, place: str) -> None:
             check_number(given)
         except ValueError as error:
             raise ValueError(f"{place[1:]}: {error}.") from None
-        if not Decimal(valid).is_finite():
-            raise ValueError(f"{place[1:]}: should be a finite number.")
+        if not Decimal(valid).is_finite() or abs(Decimal(valid).adjusted()) > _LARGEST_EXPONENT:
+            raise ValueError(f"{place[1:]}: should be a finite number of ordinary size.")

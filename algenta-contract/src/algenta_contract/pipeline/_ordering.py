@@ -140,7 +140,7 @@ class Ordering:
         if isinstance(wanted, Refused):
             return wanted
         if not isinstance(wanted, bool):
-            reason = f"require_approval must give True or False, but gave {type(wanted).__name__}."
+            reason = f"require_approval must give True or False, but gave {type(wanted)}."
             return Refused.of(ask.request.tool, reason, "developer")
         return replace(ask, consulted=ask.consulted | {order.id: wanted})
 
@@ -150,7 +150,7 @@ class Ordering:
             return scenario
         try:
             self._simulation, amount = read_scenario(scenario)
-        except (ValueError, TypeError, AttributeError) as error:
+        except (ValueError, TypeError, AttributeError, OverflowError) as error:
             return Refused.of(name, f"Its function gave no sound scenario. {error}.", "developer")
         if ask.request.resumed and await was_begun(self.context, self._step(SIMULATE, self._simulation)):
             # The first attempt wrote to this ledger, and it has no order. So none was sent.
