@@ -23,12 +23,19 @@ import uuid
 from collections import defaultdict
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
+
+from pydantic_ai import Agent, UsageLimits
 
 from algenta_contract import Budget, Caller, Guardrails, Orders
 from algenta_contract.adapter import Gateway, Request, Run, Sender, Settings
 from algenta_contract.ledger._index import key
 from algenta_contract.ledger._tables import CALLS, INDEX, ORDERS
 from algenta_stub import StubServer
+from algenta_stub.scripted.pydantic_ai import scripted
+from pydantic_ai_algenta import AlgentaToolset
+from pydantic_ai_algenta._engine import EngineToolset
+from pydantic_ai_algenta._units import units
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
@@ -36,7 +43,8 @@ from support.postgres import connected, in_new_schema, postgres_server, run_sql
 from support.racer import orders_at, restock
 from support.script import HOOK, KEY, simulate, text_result
 
-REPEATS, LINES, WORKERS, ORDERS_EACH, LONG_REQUEST = 60, 200, 4, 200, 100_000
+REPEATS, LINES, SIMULATIONS, LONG_REQUEST = 60, 200, 300, 100_000
+WORKERS, ORDERS_EACH = 4, 100
 SIMULATION = {
     "confidence": 0.9,
     "expected_value": 600.0,
@@ -287,6 +295,20 @@ async def measure_workers(tools, url):
     yield f"{WORKERS} worker processes of one organisation", f"{rate:.0f} orders a second"
 
 
+async def measure_durable_run(stub, url):
+    """A durable engine stores what the outer toolset asks of the inner one. That is the same without one."""
+    toolset = AlgentaToolset(base_url=stub.url, api_key=KEY, ledger_url=url)
+    agent = Agent(scripted(*[simulate()] * SIMULATIONS), toolsets=[toolset])
+    with patch.object(
+        EngineToolset, "run_unit", autospec=True, side_effect=EngineToolset.run_unit
+    ) as run_unit:
+        await agent.run("Go.", usage_limits=UsageLimits(request_limit=None))
+    sizes = [len(units().dump_json(call.args[1])) / 1000 for call in run_unit.call_args_list]
+    assert len(sizes) == SIMULATIONS
+    name = f"What a durable run carries to its first simulation, to its last, and to all {SIMULATIONS}"
+    yield name, f"{sizes[0]:.1f}, {sizes[-1]:.1f}, {sum(sizes):.0f} KB"
+
+
 @contextlib.contextmanager
 def ledgers_in(database):
     """Gives the URL of a first ledger, and a function that gives more. SQLite's first is the default one."""
@@ -314,6 +336,7 @@ async def main(databases, most):
                         "an engine that takes 10 ms",
                         Orders(instant_gateway(tools, new_url(), latency=0.01).acting_for),
                     ),
+                    measure_durable_run(stub, new_url()),
                     measure_workers(tools, new_url()),
                     measure_long_request(tools, new_url),
                     measure_sizes(tools, new_url, most),
@@ -334,4 +357,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for variable in [name for name in os.environ if name.startswith("ALGENTA_")]:
         del os.environ[variable]
+    os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
     asyncio.run(main([options.only] if options.only else [*DATABASES], options.orders))
