@@ -7,6 +7,7 @@ kept of those runs, and what the engine was told to log.
 import json
 import re
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -154,6 +155,22 @@ def test_a_migration_that_fails_changes_nothing(settings, old_url, monkeypatch):
     run_sql(old_url, "ALTER TABLE away RENAME TO algenta_ledger_claims")
     monkeypatch.setattr(_migration, "_PAGE", 4)
     assert len(ledger.find()) == ENTRIES
+
+
+@pytest.mark.slow
+@in_each_database
+def test_a_migration_that_outlasts_the_call_is_finished(settings, old_url, monkeypatch, caplog):
+    monkeypatch.setattr("algenta_contract.ledger._databases.WAIT_SECONDS", 2)
+    convert = _migration._as_order
+    monkeypatch.setattr(_migration, "_as_order", lambda *values: time.sleep(0.6) or convert(*values))
+    with pytest.raises(LedgerError, match="did not answer"):
+        pydantic_driver.Driver(**settings, timeout=1).toolset.ledger.find()
+
+    deadline = time.monotonic() + 60
+    while run_sql(old_url, "SELECT version FROM algenta_ledger_version") != [(2,)]:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert caplog.text.count("is being migrated") == 1
 
 
 @in_each_database

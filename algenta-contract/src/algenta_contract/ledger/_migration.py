@@ -6,6 +6,7 @@ the old release fails at its next write, before it sends anything.
 """
 
 import json
+import logging
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..types._profiles import EXECUTE_DECISION, NUMBERS
 from ._states import MOVES
 from ._tables import Transaction
 
+_logger = logging.getLogger("algenta.ledger")
 _ENTRIES, _CLAIMS = "algenta_ledger_entries", "algenta_ledger_claims"
 _PAGE = 1000
 _TIME_TO_ANSWER = timedelta(days=1)
@@ -32,6 +34,7 @@ def migrate(txn: Transaction) -> None:
     """Copy every entry, and drop the old tables."""
     lock_out_old_workers(txn)
     txn.take_time()
+    _logger.warning("The ledger is being migrated from format 1. Until that is done, calls wait or time out.")
     page, last = f"SELECT id, entry FROM {_ENTRIES}_1 WHERE id > ? ORDER BY id LIMIT {_PAGE}", ""
     while rows := txn.execute(page, last).fetchall():
         last = rows[-1][0]
