@@ -3,22 +3,37 @@
 import json
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
-from algenta_contract import Caller, Guardrails, Ledger, Orders
+import pytest
+
+from algenta_contract import Budget, Caller, Guardrails, Ledger, OrderRefused, Orders, Scenario, action
 from algenta_contract.adapter import Gateway, Request, Run, Settings
 from algenta_contract.engine._senders import HttpSender
+from algenta_contract.ledger._databases import database_at
+from algenta_contract.ledger._store import Store
+from algenta_stub.scripted import simulate, text_result
 
 SAVED = Path(__file__).with_name("saved")
 KEY, HOOK = "de_test_saved_ledger", "https://hooks.example/orders"
 
 
-def gateway_to(stub, ledger_url, **guardrails):
+@action
+def restock(sku: str, quantity: int, cost: int = 4) -> Scenario:
+    """Order more of a product."""
+    variables = {"sold": (quantity / 2, quantity), "cost": cost * quantity}
+    return Scenario("12 * sold - cost", variables, amount=cost * quantity)
+
+
+def gateway_to(stub, ledger_url, store=None, actions=(), **guardrails):
     """It speaks to the stub, but has the scope of the address that the saved entries were made for."""
     rules = Guardrails(webhook_url=HOOK, **guardrails)
     sender = HttpSender(Settings(base_url=stub.url, api_key=KEY).endpoint())
     sender.scope = HttpSender(Settings(base_url="http://127.0.0.1:8000/mcp", api_key=KEY).endpoint()).scope
-    return Gateway(Settings(profile="execute", guardrails=rules, ledger_url=ledger_url), sender)
+    return Gateway(
+        Settings(profile="execute", guardrails=rules, ledger_url=ledger_url, actions=actions), sender, store
+    )
 
 
 def restore(version, folder):
@@ -77,3 +92,66 @@ def test_a_pending_execution_of_format_1_can_still_be_approved(tmp_path, algenta
     assert orders.approve(order.id, by="Grace").status == "delivered"
     [delivery] = algenta_stub.engine.deliveries
     assert (delivery.decision_id, delivery.metadata) == (order.decision_id, {"ticket": 7})
+
+
+@pytest.fixture
+def format_2(tmp_path, algenta_stub):
+    """Gives gateways of the saved organisation, a minute after its last order."""
+    url = restore(2, tmp_path)
+    [last] = stored(tmp_path, "SELECT CAST(max(time) AS TEXT) FROM algenta_ledger_orders")
+    algenta_stub.faults.answer_result("get_me", result=text_result({"org": {"id": "org_saved"}}))
+    with closing(Store(database_at(url), lambda: last + 60)) as store:
+        yield lambda **options: gateway_to(algenta_stub, url, store, **options)
+
+
+def test_every_record_of_format_2_keeps_each_field(format_2, tmp_path):
+    gateway = format_2()
+    orders, entries = Orders(gateway.acting_for).find(), Ledger(gateway).find()
+    calls = [entry for entry in entries if entry.tool != "execute_decision"]
+
+    for table, records in (("orders", orders), ("calls", calls)):
+        bodies = stored(tmp_path, f"SELECT body FROM algenta_ledger_{table} ORDER BY time")
+        for body, record in zip(bodies, records, strict=True):
+            assert type(record).model_validate(body, extra="forbid") == record
+    statuses = ["delivered", "blocked", "pending", "rejected", "unknown", "cancelled", "delivered"]
+    assert [order.status for order in orders] == statuses
+    assert (orders[0].tenant, orders[0].user, orders[0].amount) == ("acme", "Zoë", 400)
+
+
+def test_the_keys_of_format_2_still_find_twins_limits_budgets_and_answers(format_2, algenta_stub):
+    orders = Orders(format_2(actions=[restock]).acting_for)
+
+    def place(sku, request_id, tenant="acme", **guardrails):
+        caller = Caller(tenant=tenant, user="Zoë", request_id=request_id, guardrails=Guardrails(**guardrails))
+        return orders.place("restock", {"sku": sku, "quantity": 100}, caller=caller)
+
+    for status, request_id in [("delivered", "first"), ("delivered", None), ("pending", "another")]:
+        twin = place(status, request_id)
+        assert (twin.status, twin.duplicate) == (status, True)
+    with pytest.raises(OrderRefused, match="limit of 1"):
+        place("new", "first", max_executions=1)
+    with pytest.raises(OrderRefused, match="has 100 left"):
+        place("new", "another", budget=Budget(1300, per=timedelta(days=1)))
+    with pytest.raises(OrderRefused, match="paused"):
+        place("new", "another", tenant="globex")
+    repeat = Request("simulate", simulate().arguments, "call_1", Run("seventh"), "call_1")
+    assert format_2().call(repeat).entry.run_id == "run_0007"
+    assert algenta_stub.calls("simulate") == []
+    assert "Too early." in place("new", "fourth").rejections[0]
+    assert algenta_stub.calls("execute_decision") == []
+
+
+def test_a_pending_order_of_format_2_can_still_be_approved(format_2, algenta_stub):
+    orders = Orders(format_2().acting_for)
+    [order] = orders.find(status="pending")
+    logged = {
+        "chosen_action": order.evidence.action,
+        "run_id": order.evidence.run_id,
+        **order.evidence.numbers,
+    }
+    while order.decision_id not in algenta_stub.engine.decisions:
+        algenta_stub.engine.handle("log_decision", logged, KEY)
+
+    assert orders.approve(order.id, by="Grace").status == "delivered"
+    [delivery] = algenta_stub.engine.deliveries
+    assert (delivery.metadata["order"]["id"], delivery.metadata["ticket"]) == (order.id, 7)
