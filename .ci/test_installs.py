@@ -27,6 +27,7 @@ ADAPTERS = {
     "haystack-algenta": ("haystack_driver", {"pydantic-ai-slim", "algenta-sdk"}),
     "pydantic-ai-algenta": ("pydantic_driver", {"haystack-ai", "pydantic-ai"}),
 }
+SITES = ["haystack", "pydantic-ai"]
 ROUTES = [
     *((adapter, route) for adapter in ADAPTERS for route in ("wheel", "git", "path", "uv add")),
     *((ALL, route) for route in ("wheel", "sdist", "git", "path", "uv add", "uv add path")),
@@ -236,6 +237,24 @@ def test_pyright_accepts_the_readmes_code(from_wheels, target):
         programs = [p for p in programs if target.replace("-", "_") in p and "algenta_stub" not in p]
 
     assert from_wheels(target).type_errors(*programs) == []
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_the_quickstart_runs_from_the_wheel(from_wheels, site):
+    example = ROOT / "docs" / "examples" / site / "first_run.py"
+
+    assert run(from_wheels(ALL).python, "-B", example) == example.with_suffix(".txt").read_text("utf-8")
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_pyright_accepts_the_quickstart(from_wheels, site):
+    shop, *users = (
+        (ROOT / "docs" / "examples" / site / f"{name}.py").read_text("utf-8")
+        for name in ("shop", "first_run", "agent", "approval", "batch", "guardrails")
+    )
+    programs = [user.replace("from shop import restock", shop) for user in users]
+
+    assert from_wheels(ALL).type_errors(*programs) == []
 
 
 def test_pyright_reports_a_misspelt_attribute_of_the_deps(from_wheels):

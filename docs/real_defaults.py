@@ -1,4 +1,4 @@
-"""Makes the API pages show a dataclass as its user meets it: real defaults, and every argument described."""
+"""Makes the API pages show a signature as its user meets it: real defaults, and every argument described."""
 
 import inspect
 
@@ -7,20 +7,24 @@ import griffe
 
 class RealDefaults(griffe.Extension):
     def on_class(self, *, cls, **more):
-        if "dataclass" not in cls.labels or (init := cls.members.get("__init__")) is None:
-            return
-        real = inspect.signature(griffe.dynamic_import(cls.path).__init__).parameters
-        for parameter in list(init.parameters):
-            if parameter.name.startswith("_"):
-                del init.parameters[parameter.name]
-            elif parameter.default is not None and parameter.name in real:
-                parameter.default = show(real[parameter.name].default, parameter.default)
-        if cls.docstring and "Attributes:" in cls.docstring.value:
+        """A dataclass also takes the arguments that its bases describe."""
+        if "dataclass" in cls.labels and cls.docstring and "Attributes:" in cls.docstring.value:
             for base in filter(lambda base: base.docstring, cls.mro()):
                 cls.docstring.value += base.docstring.value.partition("Attributes:")[2]
 
+    def on_function(self, *, func, **more):
+        """Put a value in place of each default that the source gives by name, and hide private arguments."""
+        for parameter in list(func.parameters):
+            if parameter.name.startswith("_"):
+                del func.parameters[parameter.name]
+            elif isinstance(parameter.default, griffe.ExprName | griffe.ExprAttribute | griffe.ExprCall):
+                real = inspect.signature(griffe.dynamic_import(func.path)).parameters.get(parameter.name)
+                parameter.default = (real and show(real.default)) or parameter.default
 
-def show(value, written):
+
+def show(value):
     if variables := getattr(value, "_env_vars", None):  # A Haystack `Secret`.
         return f"Secret.from_env_var({variables[0]!r}, strict=False)"
-    return repr(value) if isinstance(value, str | float | int | None) else written
+    if value is ...:
+        return "..."
+    return repr(value) if isinstance(value, str | float | int | dict | None) else None
