@@ -349,7 +349,10 @@ def test_the_client_gives_its_own_name_and_version(wire, version):
         info = wire.of("initialize")[0].message["params"]["clientInfo"]
     else:
         info = wire.of("tools/call")[0].message["params"]["_meta"]["io.modelcontextprotocol/clientInfo"]
-    assert info == {"name": "algenta-contract", "version": metadata.version("algenta-contract")}
+    assert info == {
+        "name": "algenta-contract",
+        "version": metadata.version("algenta-contract").partition("+")[0],
+    }
 
 
 @pytest.mark.parametrize("version", [OLD, NEW])

@@ -26,6 +26,7 @@ from .types._profiles import (
     TOOL_PROFILES,
     ToolProfile,
 )
+from .types._version import __version__
 
 if TYPE_CHECKING:
     from ._orders import Ledger, Orders
@@ -39,8 +40,6 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(modules[name], __name__), name)
 
-
-__version__ = "0.4.0"
 
 __all__ = [
     "DEFAULT_PROFILE",

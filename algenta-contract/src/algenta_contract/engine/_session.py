@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
 from contextvars import Context
-from importlib.metadata import version
 from typing import Any
 
 from mcp import ClientSession, MCPError, types
@@ -17,6 +16,7 @@ from pydantic import ValidationError
 
 from ..config._endpoint import Endpoint
 from ..types._errors import ConfigurationError, Fault
+from ..types._version import __version__
 from ._faults import RateLimited
 from ._http import HttpClient, current_attempt, new_attempt
 from ._loop import spawn
@@ -28,7 +28,7 @@ _IDLE_SECONDS = 60.0
 _MAX_PAGES = 1000
 _MAX_ROUNDS = 10
 _ROUND_PAUSE = 0.05
-_CLIENT_INFO = types.Implementation(name="algenta-contract", version=version("algenta-contract"))
+_CLIENT_INFO = types.Implementation(name="algenta-contract", version=__version__)
 
 
 class Session:
