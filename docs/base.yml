@@ -38,7 +38,6 @@ plugins:
           show_bases: false
           show_root_full_path: false
           show_root_heading: true
-          show_labels: false
           show_source: false
           docstring_section_style: list
           filters: ["!^_"]

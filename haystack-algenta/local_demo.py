@@ -26,9 +26,8 @@ guardrails = Guardrails(webhook_url="https://hooks.example/orders")
 
 with StubServer() as stub:
     stub.faults.lose_reply("execute_decision")  # The first order arrives, and its receipt is lost.
-    toolset = AlgentaToolset(
-        profile="execute", actions=[restock], base_url=stub.url, guardrails=guardrails, ledger_url="memory"
-    )
+    settings = {"base_url": stub.url, "guardrails": guardrails, "ledger_url": "memory"}
+    toolset = AlgentaToolset(profile="execute", actions=[restock], **settings)
     result = Agent(chat_generator=model, tools=toolset).run([ChatMessage.from_user("Restock the tea.")])
     for seen in seen_in(result["messages"]):
         print(seen.text.partition("\nRecord:")[0], end="\n\n")  # The record says the same, as JSON.

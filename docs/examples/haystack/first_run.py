@@ -19,7 +19,6 @@ with StubServer() as stub:
     )
     agent = Agent(chat_generator=model, tools=toolset)
     agent.run(messages=[ChatMessage.from_user("Restock the tea.")])
-    for order in toolset.orders.find():
-        print(
-            order.describe(), order.denial.message if order.denial else order.status
-        )
+
+for order in toolset.orders.find():
+    print(order.describe(), order.denial.message if order.denial else order.status)

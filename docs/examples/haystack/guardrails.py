@@ -6,7 +6,7 @@ from haystack_algenta import AlgentaToolset, Budget, Guardrails, OrderRefused
 
 guardrails = Guardrails(
     budget=Budget(2000, per=timedelta(days=1)),
-    require_approval=lambda pending: pending.amount > 500,
+    require_approval=lambda order: order.amount is None or order.amount > 500,
 )
 toolset = AlgentaToolset(
     profile="execute", actions=[restock], guardrails=guardrails

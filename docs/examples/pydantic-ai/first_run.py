@@ -17,7 +17,6 @@ with StubServer() as stub:
         ledger_url="memory",
     )
     Agent(model, toolsets=[toolset]).run_sync("Restock the tea.")
-    for order in toolset.orders.find():
-        print(
-            order.describe(), order.denial.message if order.denial else order.status
-        )
+
+for order in toolset.orders.find():
+    print(order.describe(), order.denial.message if order.denial else order.status)

@@ -28,7 +28,11 @@ __all__ = ["AlgentaVercelAdapter"]
 class AlgentaVercelAdapter(VercelAIAdapter[AgentDepsT, OutputDataT]):
     """Use it in place of `VercelAIAdapter`, with `sdk_version=6` or later for approvals.
 
-    The run's `user_id` is recorded as whoever approved or rejected. The client gets two more data parts,
+    ```python
+    return await AlgentaVercelAdapter.dispatch_request(request, agent=agent, sdk_version=6)
+    ```
+
+    The agent run's `user_id` is recorded as whoever approved or rejected. The client gets two more data parts,
     each with its tool call's id as `id`:
 
     - `data-algenta-denial`: an `ExecutionBlocked`, without `override_hint`.

@@ -44,7 +44,7 @@ class PendingExecution(BaseModel):
     the ledger.
 
     ```python
-    Guardrails(require_approval=lambda pending: pending.amount > 500)
+    Guardrails(require_approval=lambda order: order.amount is None or order.amount > 500)
     ```
     """
 
