@@ -32,8 +32,8 @@ class AlgentaVercelAdapter(VercelAIAdapter[AgentDepsT, OutputDataT]):
     return await AlgentaVercelAdapter.dispatch_request(request, agent=agent, sdk_version=6)
     ```
 
-    The agent run's `user_id` is recorded as whoever approved or rejected. The client gets two more data parts,
-    each with its tool call's id as `id`:
+    The agent run's `user_id` is recorded as whoever approved or rejected. The client gets two more data
+    parts, each with its tool call's id as `id`:
 
     - `data-algenta-denial`: an `ExecutionBlocked`, without `override_hint`.
     - `data-algenta-pending`: a `PendingExecution`, with its readable lines as `text`.
