@@ -238,6 +238,28 @@ def test_self_approval_can_be_forbidden_whatever_the_approvers_toolset_says(guar
     assert orders.approve(pending.id, by="grace").status == "delivered"
 
 
+@pytest.fixture
+def denied(guarded, stub):
+    """Ada's order was denied under the default guardrails, and the gate has been loosened since."""
+    guarded().run(*decide(RISKY), caller=Caller(user="ada"))
+    stub.engine.policy.min_confidence = 0.1
+
+
+def test_a_denied_order_that_is_asked_for_again_meets_the_present_rule_on_self_approval(guarded, denied):
+    strict = Guardrails(require_approval=True, allow_self_approval=False)
+    [pending] = guarded().run(*decide(RISKY), caller=Caller(user="ada", guardrails=strict)).pending
+
+    with pytest.raises(OrderRefused, match="cannot approve it"):
+        guarded().toolset.orders.approve(pending.id, by="ada")
+
+
+def test_a_denied_order_lends_no_evidence_that_is_older_than_the_present_max_age(guarded, denied, clock):
+    clock.advance(minutes=30)
+    run = guarded(max_age=timedelta(minutes=5)).run(*decide(RISKY), caller=Caller(user="ada"))
+
+    assert [receipt.decision_id for receipt in run.outcomes] == ["dec_0002"]
+
+
 def test_a_threshold_is_one_line_and_a_decision_from_elsewhere_is_read_from_the_engine(guarded, stub):
     driver = guarded(require_approval=lambda pending: pending.expected_value > 1000)
     small, large = (logged(stub, expected_value=value, rationale="Why not.") for value in (5, 5000))

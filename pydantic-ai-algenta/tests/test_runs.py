@@ -19,7 +19,7 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.mcp import MCPToolset
 
-from algenta_stub.scripted import HOOK, call, decide, execute_id, hide_records, log, logged, simulate
+from algenta_stub.scripted import HOOK, RISKY, call, decide, execute_id, hide_records, log, logged, simulate
 from algenta_stub.scripted.pydantic_ai import run_agent, scripted
 from pydantic_ai_algenta import AlgentaToolset, Caller, ExecutionUnknown, Guardrails, execution_outcomes
 
@@ -150,6 +150,16 @@ def test_an_edit_withdraws_the_order_and_only_what_was_shown_last_is_approved(to
     assert [(order.arguments["qty"], order.status) for order in orders] == states
     if len(edits) > 1 and orders[-1].status != "pending":
         assert (orders[-1].approved_by or orders[-1].rejected_by) == "grace"
+
+
+def test_the_limit_outlasts_the_approval_of_an_order_that_an_earlier_run_was_denied(toolset, algenta_stub):
+    algenta_stub.engine.verdict = ("proceed", 0.6)
+    run_agent(replace(toolset, guardrails=Guardrails()), *decide())
+    algenta_stub.engine.policy.min_confidence = 0.1
+    guardrails = Guardrails(require_approval=True, max_executions=1)
+    _, resume = paused_at(toolset, *decide(), *decide(RISKY), guardrails=guardrails)
+
+    assert "The limit of 1" in str(resume(True).new_messages())
 
 
 def test_a_rejection_finds_its_own_entry_under_another_name_and_a_reused_call_id(toolset, algenta_stub):

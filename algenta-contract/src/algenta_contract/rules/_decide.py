@@ -46,7 +46,7 @@ def decide(ask: Ask, history: History, guardrails: Guardrails, now: datetime) ->
         return Refused.of(tool, _PAUSED, None)
     if twin := blocked_twin(ask, history, guardrails, now):
         return Need("same evidence", twin)
-    order = order_to_place(ask, history)
+    order = order_to_place(ask, history, guardrails)
     # The pipeline never sends a second attempt. It only looks it up, and so records what is in doubt.
     second_attempt = ask.request.resumed and Allow(order.leased(now, ask.lease_seconds, order.user))
     if order.decision_id is None:

@@ -41,15 +41,19 @@ def blocked_twin(ask: Ask, history: History, guardrails: Guardrails, now: dateti
     """A denied twin on whose evidence this order must go to the gates, so that asking again draws no luck."""
     draft = ask.draft
     for twin in () if earlier_orders(ask, history) else _twins(ask, history, guardrails, now):
-        if twin.status == "blocked" and twin.scenario_key == draft.scenario_key and now < twin.expires_at:
+        is_fresh = now < min(twin.expires_at, twin.evidence.simulated(now) + guardrails.max_age)
+        if twin.status == "blocked" and twin.scenario_key == draft.scenario_key and is_fresh:
             return None if twin.decision_id == draft.decision_id else twin
     return None
 
 
-def order_to_place(ask: Ask, history: History) -> Order:
+def order_to_place(ask: Ask, history: History, guardrails: Guardrails) -> Order:
     """The order to put through the rules: the decision's own if it has these terms, or else the draft."""
     order = draft = ask.draft
-    terms = ("user", "request_id", "arguments", "metadata", "destination", "webhook_digest", "signed")
+    terms = ["user", "request_id", "arguments", "metadata", "destination", "webhook_digest", "signed"]
+    terms += ["allow_self_approval", "expires_at", "webhook_timeout"]
+    if guardrails.max_executions:  # A run that an approval resumes goes on counting as the order's.
+        terms.append("agent_run")
     for earlier in earlier_orders(ask, history):
         if earlier.status in ("blocked", "cancelled") and all(
             getattr(earlier, term) == getattr(draft, term) for term in terms
