@@ -182,7 +182,8 @@ def test_identical_executions_of_several_runs_in_flight_are_one_send(guarded, st
         runs = [pool.submit(driver.run, execute_id(decision))]
         assert held.reached.wait(60)
         runs += [pool.submit(driver.run, execute_id(decision)) for _ in range(3)]
-        eventually(lambda: len(stub.calls("get_decision")) >= 4)
+        # Each run reads the decision once. A fifth reading is by one that has waited for the first send.
+        eventually(lambda: len(stub.calls("get_decision")) >= 5)
         held.release.set()
 
     assert len({run.result().outcomes[0].executed_at for run in runs}) == 1
