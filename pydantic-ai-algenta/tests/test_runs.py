@@ -19,7 +19,18 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.mcp import MCPToolset
 
-from algenta_stub.scripted import HOOK, RISKY, call, decide, execute_id, hide_records, log, logged, simulate
+from algenta_stub.scripted import (
+    HOOK,
+    RISKY,
+    call,
+    decide,
+    execute,
+    execute_id,
+    hide_records,
+    log,
+    logged,
+    simulate,
+)
 from algenta_stub.scripted.pydantic_ai import run_agent, scripted
 from pydantic_ai_algenta import AlgentaToolset, Caller, ExecutionUnknown, Guardrails, execution_outcomes
 
@@ -202,7 +213,11 @@ def test_delegating_again_after_an_unknown_orders_nothing(toolset, algenta_stub)
             "Go."
         )
         assert len(algenta_stub.engine.deliveries) == 1
-        await delegate()
+        await delegate()  # A later run's twin is held back too, but not its other orders.
+        assert len(algenta_stub.engine.deliveries) == 1
+        coffee = call("log_decision", chosen_action="Order coffee", run_id="run_0004")
+        other = simulate(), coffee, execute(webhook_url=None)
+        await Agent(scripted(*other), toolsets=[toolset]).run("Go.")
 
     algenta_stub.faults.lose_reply("execute_decision")
     hide_records(algenta_stub)
@@ -229,7 +244,12 @@ def test_users_who_share_a_key_and_differ_in_their_login_share_no_evidence(algen
 def test_an_approver_named_in_the_metadata_is_on_record_before_the_send(toolset, algenta_stub):
     paused, resume = paused_at(toolset, *decide())
     seen = []
-    algenta_stub.faults.lose_reply(lambda request: seen.append(toolset.ledger.find()[-1].approved_by))
+
+    def note_approver(request):
+        if request.tool == "execute_decision":
+            seen.append(toolset.ledger.find()[-1].approved_by)
+
+    algenta_stub.faults.lose_reply(note_approver)
     resume(True, metadata={paused.output.approvals[0].tool_call_id: {"approved_by": "grace"}})
 
     assert (seen, execution_outcomes(paused.all_messages())) == (["grace"], [])
