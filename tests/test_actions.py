@@ -12,7 +12,7 @@ from typing import Annotated
 
 import jwt
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from algenta_contract import (
     TOOL_PROFILES,
@@ -26,7 +26,7 @@ from algenta_contract import (
     action,
     verify_delivery,
 )
-from support.script import HOOK, call, decide, execute, hide_records, log_run, simulate
+from support.script import HOOK, call, decide, execute, hide_records, log_run, simulate, text_result
 
 SECRET = "correct-horse-battery-staple-0123456789"
 PRICES = {"TEA": 12, "DUST": 1}
@@ -254,12 +254,14 @@ def test_a_scenario_is_checked_before_anything_is_sent(guarded, adapter, stub, s
 def test_what_cannot_be_a_tool_is_refused_at_once(guarded, adapter):
     def untyped(sku): ...
     def lifting(force: bool): ...
+    def pay(card: SecretStr): ...
 
     problems = {
         "decorated with @action": {"actions": [untyped]},
         "needs a type": {"actions": [action(name="a")(lambda sku: None)]},
         "ordinary name": {"actions": [action(lifting)]},
         "cannot be a tool": {"actions": [action(name="a")(functools.partial(untyped, "TEA"))]},
+        "none can be a secret": {"actions": [action(pay)]},
         "Two tools": {"actions": [restock, action(name="restock")(lambda: None)]},
         'profile="execute"': {"actions": [restock], "profile": "govern"},
     }
@@ -495,3 +497,31 @@ def test_a_short_secret_is_refused_and_an_approver_without_the_secret_sends_noth
     with pytest.raises(ConfigurationError, match="ALGENTA_WEBHOOK_SECRET"):
         shop().toolset.orders.approve(pending.id, by="grace")
     assert stub.engine.deliveries == []
+
+
+def test_a_retry_needs_room_in_the_budget_unless_the_budget_still_counts_it(shop, guarded, stub):
+    orders, operator, ids = shop(budget=Budget(500)).toolset.orders, guarded().toolset.orders, []
+    for stub.engine.webhook_status, quantity in ((400, 100), (504, 101)):
+        ids.append(orders.place("restock", {"sku": "TEA", "quantity": quantity}).id)
+    stub.engine.webhook_status = 200
+
+    with pytest.raises(OrderRefused, match="over the budget"):
+        operator.retry(ids[0], by="grace")
+    assert operator.retry(ids[1], by="grace").status == "delivered"
+
+
+def test_a_receipt_that_repeats_the_payload_shows_nothing_of_the_callers(shop, stub):
+    summary = {"site": "s3cret", "metadata": {"site": "s3cret", "order": 1}}
+    receipt = {"execution_status": "delivered", "payload_summary": summary}
+    stub.faults.answer_result("execute_decision", result=text_result(receipt))
+    run = shop().run(tea(), caller=Caller(metadata={"site": "s3cret"}))
+
+    assert run.outcomes[0].payload_summary == {"metadata": {"order": 1}}
+    assert "s3cret" not in str(run.messages)
+
+
+def test_a_long_argument_is_delivered_whole_and_not_read_back_to_the_model(shop, stub, monkeypatch):
+    monkeypatch.setitem(PRICES, sku := "T" * 50_000, 12)
+
+    assert len(shop().run(tea(sku=sku)).last.text) < 2000
+    assert stub.engine.deliveries[0].metadata["order"]["arguments"]["sku"] == sku

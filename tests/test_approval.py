@@ -127,23 +127,20 @@ def test_a_rejection_in_the_conversation_is_recorded_and_binds_the_request(guard
     )
 
 
-def test_editing_the_pending_value_changes_nothing(guarded, stub):
+@pytest.mark.parametrize(
+    "edit",
+    [{"decision_id": "dec_0001"}, {"confidence": 0.5}, {"destination": "refunds"}, {"arguments": {"qty": 1}}],
+    ids=str,
+)
+def test_an_edited_pending_value_approves_nothing(guarded, stub, edit):
     logged(stub)
-    driver = guarded(
-        require_approval=True, metadata_schema=QUANTITY, webhooks={"orders": HOOK, "refunds": f"{HOOK}/2"}
-    )
+    webhooks = {"orders": HOOK, "refunds": f"{HOOK}/2"}
+    driver = guarded(require_approval=True, metadata_schema=QUANTITY, webhooks=webhooks)
     paused = driver.run(*decide(destination="orders", metadata={"qty": 3}))
-    edit = {
-        "decision_id": "dec_0001",
-        "destination": "refunds",
-        "metadata": {"qty": 9},
-        "webhook_url": f"{HOOK}/3",
-    }
-    driver.answer(paused, True, pending=[paused.pending[0].model_copy(update=edit)])
+    run = driver.answer(paused, True, pending=[paused.pending[0].model_copy(update=edit)])
 
-    assert [(d.decision_id, d.webhook_url, d.metadata) for d in stub.engine.deliveries] == [
-        ("dec_0002", HOOK, {"qty": 3})
-    ]
+    assert "not the order that was shown" in run.last.text
+    assert (stub.calls("execute_decision"), statuses(driver)) == ([], ["pending"])
 
 
 def test_an_approval_without_its_caller_goes_to_no_other_webhook(guarded, adapter, stub):

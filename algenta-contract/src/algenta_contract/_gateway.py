@@ -157,13 +157,19 @@ class Gateway:
         """What the model reads of a result's text."""
         return render(tool, text, self.settings.max_result_chars)
 
-    async def answer(self, order_id: str, answer: Answer, url: str | None = None) -> Outcome:
-        """Act on what a person says of an order. `url` is a webhook that they were shown."""
+    async def answer(self, order_id: str, answer: Answer) -> Outcome:
+        """Act on what a person says of an order."""
         if (order := await self.find_order(order_id)) is None:
             return Refused(
                 f"The ledger has no order {order_id!r:.80} that this key and tenant may answer.", None
             )
-        work = partial(answer_order, self.pipeline.context, order, answer, url=url)
+        work = partial(
+            answer_order,
+            self.pipeline.context,
+            order,
+            answer,
+            url=answer.shown.webhook_url if answer.shown else None,
+        )
         request = Request(order.tool, {"decision_id": order.decision_id})
         return await self.perform(
             carry(lambda cancelled: self.pipeline.audited(lambda _: work(cancelled))(request))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from haystack.dataclasses import ChatMessage
@@ -24,7 +25,7 @@ class Approvals(Connected):
         """Send a pending order, once. It works in any process. `approve` is the form that blocks.
 
         Args:
-            pending: One of `result["algenta_pending"]`, or its JSON. Only its id counts.
+            pending: One of `result["algenta_pending"]`, or its JSON. One that was edited approves nothing.
             by: Who approved it.
             caller: A caller with the order's key and webhook, if they are not the toolset's.
 
@@ -46,7 +47,7 @@ class Approvals(Connected):
 
     async def _answer(self, stored: Stored, answer: Answer, caller: Caller | None) -> ChatMessage:
         pending = PendingExecution.model_validate(json.loads(stored) if isinstance(stored, str) else stored)
-        outcome = await self._connection.gateway(caller).answer(pending.id, answer, pending.webhook_url)
+        outcome = await self._connection.gateway(caller).answer(pending.id, replace(answer, shown=pending))
         raise_for_developer(outcome)
         return message_of(pending.id, outcome)
 

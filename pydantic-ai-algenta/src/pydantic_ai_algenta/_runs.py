@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_ai import RunContext
 
-from algenta_contract import LedgerEntry
-from algenta_contract.adapter import EXECUTE_DECISION, Outcome, Request, Run
+from algenta_contract import LedgerEntry, PendingExecution
+from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Outcome, Request, Run
 
 Identity = dict[str, Any]
 """The `caller` and the credentials that an agent run has of its own."""
@@ -36,11 +36,10 @@ class RunState:
     def request(self, name: str, arguments: dict[str, Any], ctx: RunContext[Any]) -> Request:
         """The call that a context stands for."""
         given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, Mapping) else {}
-        by = given.get("approved_by")
+        by, shown = given.get("approved_by"), given.get(PENDING_KEY)
+        approval = ctx.tool_call_approved, by and str(by), shown and PendingExecution.model_validate(shown)
         step = f"{ctx.run_id}:{ctx.run_step}"
-        return Request(
-            name, arguments, ctx.tool_call_id, self.run, step, ctx.tool_call_approved, by and str(by)
-        )
+        return Request(name, arguments, ctx.tool_call_id, self.run, step, *approval)
 
     def for_another_worker(self, request: Request) -> Request:
         """The call with what a worker needs that has another ledger. It does not grow with the run."""

@@ -1,7 +1,6 @@
 """Reading what the rules need to know about an order."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from ..types._asks import Ask, History
 from ..types._entry import LedgerEntry
@@ -17,7 +16,7 @@ _MOST_SIMULATIONS = 100
 _LISTED = f"FROM {INDEX} WHERE organization = ? AND key = ? AND (expires IS NULL OR expires > ?)"
 
 
-def read_history(txn: Transaction, ask: Ask, max_executions: int | None, period: timedelta | None) -> History:
+def read_history(txn: Transaction, ask: Ask, max_executions: int | None) -> History:
     """The history of an ask. What a limit or a budget counts is read only if there is one."""
     draft, now = ask.draft, txn.now.timestamp()
     organization, tenant = draft.organization, draft.tenant
@@ -44,18 +43,21 @@ def read_history(txn: Transaction, ask: Ask, max_executions: int | None, period:
         tuple(order for order in alike if order.status != "blocked" or not _is_superseded(txn, order)),
         tuple(related),
         executions=max(executions, default=0),
-        spent=_sum_spent(txn, draft, period) if period and draft.amount is not None else 0,
+        spent=sum_spent(txn, draft),
         paused=is_paused(txn, draft),
         has_previous_order=previous is None or txn.order(previous) is not None,
     )
 
 
-def _sum_spent(txn: Transaction, draft: Order, period: timedelta) -> float:
+def sum_spent(txn: Transaction, order: Order) -> float:
+    """What the budget of an order counts for its tenant."""
+    if order.budget_seconds is None or order.amount is None:
+        return 0
     now = txn.now.timestamp()
-    ranges = budget_ranges(draft.tenant, now - period.total_seconds(), now)
+    ranges = budget_ranges(order.tenant, now - order.budget_seconds, now)
     one = f"SELECT amount FROM {INDEX} WHERE organization = ? AND key = ? AND time > ? AND time <= ?"
     query = f"SELECT sum(amount) FROM ({' UNION ALL '.join([one] * len(ranges))}) AS counted"
-    return txn.value(query, *(value for part in ranges for value in (draft.organization, *part))) or 0
+    return txn.value(query, *(value for part in ranges for value in (order.organization, *part))) or 0
 
 
 def _is_superseded(txn: Transaction, denied: Order) -> bool:

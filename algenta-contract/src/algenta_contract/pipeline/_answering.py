@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from ..config._signing import SECRET_VARIABLE
 from ..engine._lookup import read_record
-from ..ledger._history import is_paused, listed_under
+from ..ledger._history import is_paused, listed_under, sum_spent
 from ..ledger._index import key
 from ..ledger._migration import fits_seal
 from ..ledger._tables import Transaction
-from ..rules._approval import refuse_approver
+from ..rules._approval import refuse_approval
 from ..rules._decide import decide_answer
-from ..types._asks import Allow, Answer, DecisionRecord, Report, scope, scopes_of_question
+from ..types._asks import Allow, Answer, DecisionRecord, History, Report, scope, scopes_of_question
 from ..types._calls import Failed, Outcome, Refused, Request
 from ..types._errors import ConfigurationError, Fault
 from ..types._order import Order
@@ -32,11 +32,8 @@ async def answer_order(
     Args:
         url: A webhook to try besides the policy's. It is used only if it is the order's own.
     """
-    record, may_send = (
-        DecisionRecord(),
-        order.decision_id and order.status in _SENDS_FROM.get(answer.verb, ()),
-    )
-    if may_send:
+    record = DecisionRecord()
+    if order.decision_id and order.status in _SENDS_FROM.get(answer.verb, ()):
         try:
             # This can move a migrated order to its organisation, so the order is read again.
             organization = await context.organization()
@@ -53,8 +50,8 @@ async def answer_order(
             return Report(current)  # Someone else was first, or it was not ours to send when it was read.
         if not context.policy.guardrails.allow_self_approval and (refusal := _refuse(current, answer)):
             return refusal
-        paused, lease = is_paused(txn, current), lease_seconds(context)
-        return decide_answer(current, answer, record, paused=paused, lease_seconds=lease, now=txn.now)
+        history = History(spent=sum_spent(txn, current), paused=is_paused(txn, current))
+        return decide_answer(current, answer, record, history, lease_seconds(context), txn.now)
 
     match ruling := await reserve(context, order.organization, rule):
         case Allow(order):
@@ -77,7 +74,7 @@ async def answer_call(
     if not request.call_id:
         return None
     exact, same_id = scopes_of_question(request)
-    answer = answer or Answer("approve", request.approved_by)
+    answer = answer or replace(Answer.of("approve", request.approved_by), shown=request.shown)
     if not await context.has_ledger():
         return None
     organization = await context.organization_on_record()
@@ -108,7 +105,7 @@ def _refuse(order: Order, answer: Answer) -> Refused | None:
     """The approver's own guardrails can forbid self-approval too."""
     if answer.verb != "approve" or order.status != "pending":
         return None
-    return refuse_approver(order.changed(allow_self_approval=False), answer.by)
+    return refuse_approval(order.changed(allow_self_approval=False), answer)
 
 
 def _find_webhook(context: Context, order: Order, organization: str, given: str | None) -> str:

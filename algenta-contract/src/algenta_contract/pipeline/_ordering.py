@@ -30,7 +30,6 @@ from ._sending import follow, lease_seconds, reserve, send_order
 from ._writing import was_begun, write
 
 _logger = logging.getLogger("algenta.actions")
-_LONGEST_ACTION = 200
 
 
 @dataclass
@@ -109,8 +108,7 @@ class Ordering:
 
     def _decide(self, ask: Ask, txn: Transaction) -> Ruling:
         guardrails = self.context.policy.guardrails
-        period = guardrails.budget.per if guardrails.budget else None
-        return decide(ask, read_history(txn, ask, guardrails.max_executions, period), guardrails, txn.now)
+        return decide(ask, read_history(txn, ask, guardrails.max_executions), guardrails, txn.now)
 
     async def _fetch(self, need: Need, ask: Ask) -> Ask | Outcome:
         """The ask with the fact that the rules need, or how the call ends if it cannot be had."""
@@ -166,7 +164,7 @@ class Ordering:
         step = self._step(SIMULATE, self._simulation or {})
         outcome = await write(context, step, self.is_cancelled, declared=True)
         if isinstance(outcome, Data) and outcome.entry:
-            logged = {"chosen_action": draft.describe()[:_LONGEST_ACTION], "run_id": outcome.entry.run_id}
+            logged = {"chosen_action": draft.describe(), "run_id": outcome.entry.run_id}
             step = replace(self._step(LOG_DECISION, logged), evidence=outcome.entry)
             outcome = await write(context, step, self.is_cancelled, declared=True)
         if (
@@ -216,10 +214,11 @@ class Ordering:
         """The order's terms. `subject` and `alike` are what its twins share."""
         context, policy, guardrails = self.context, self.context.policy, self.context.policy.guardrails
         url, origin, now = request.arguments["webhook_url"], context.origin_of(request), context.store.now()
+        budget = guardrails.budget
         periods = (
             guardrails.max_age,
             guardrails.duplicate_window,
-            guardrails.budget.per if guardrails.budget else None,
+            budget.per if budget else None,
         )
         counts_for_ever = guardrails.max_executions is not None and context.caller.request_id
         return Order(
@@ -238,6 +237,8 @@ class Ordering:
             webhook_timeout=request.arguments.get("timeout_seconds", guardrails.webhook_timeout),
             signed=context.secret is not None,
             allow_self_approval=guardrails.allow_self_approval,
+            budget_limit=budget.limit if budget else None,
+            budget_seconds=budget.per.total_seconds() if budget else None,
             counts_for=None if counts_for_ever else max(filter(None, periods)).total_seconds(),
         )
 

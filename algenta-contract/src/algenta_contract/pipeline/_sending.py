@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..config._signing import TOKEN_FIELD, sign
 from ..engine._lookup import keep_looking, read_record, send_or_look_up
@@ -128,7 +129,18 @@ async def _send(context: Context, order: Order, request: Request) -> Outcome:
         metadata=order.payload | signature or None,
     )
     parser = context.client.hiding(url, *signature.values())
-    return await context.client.send(execution, timeout=_timeout(context), parser=parser)
+    outcome = await context.client.send(execution, timeout=_timeout(context), parser=parser)
+    if isinstance(outcome, Executed) and (summary := outcome.value.get("payload_summary")):
+        private = _without(summary, {*order.metadata, TOKEN_FIELD})
+        return replace(outcome, value=outcome.value | {"payload_summary": private})
+    return outcome
+
+
+def _without(summary: Any, names: set[str]) -> Any:
+    """The engine may repeat the payload in a receipt, and that goes to the model and to clients."""
+    if not isinstance(summary, dict):
+        return summary
+    return {name: _without(value, names) for name, value in summary.items() if name not in names}
 
 
 async def _record(context: Context, sent: Order, outcome: Outcome) -> Outcome:

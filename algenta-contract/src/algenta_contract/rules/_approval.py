@@ -3,9 +3,10 @@
 from datetime import datetime
 
 from ..config._guardrails import Guardrails
-from ..types._asks import Ask, History, Need, Report
+from ..types._asks import Answer, Ask, History, Need, Report
 from ..types._calls import Refused
 from ..types._order import Order
+from ..types._pending import PendingExecution
 
 
 def ask_for_approval(
@@ -30,9 +31,20 @@ def ask_for_approval(
     )
 
 
-def refuse_approver(order: Order, by: str | None) -> Refused | None:
-    """Refuse an approver who may be the asker, unless the order allows that."""
-    if order.allow_self_approval or (by and by.strip().casefold() != (order.user or "").strip().casefold()):
+def refuse_approval(order: Order, answer: Answer) -> Refused | None:
+    """Refuse an approver who saw other terms, or who may be the asker unless the order allows that."""
+    by, shown = answer.by, answer.shown
+    if shown and not _shows(shown, order):
+        problem = "it is not the order that was shown for approval"
+    elif order.allow_self_approval or (by and by.casefold() != (order.user or "").strip().casefold()):
         return None
-    problem = "the user who asked for it cannot approve it" if by else "its approver needs a name"
+    else:
+        problem = "the user who asked for it cannot approve it" if by else "its approver needs a name"
     return Refused.of(order.tool, f"Order {order.id} still waits, because {problem}.", None)
+
+
+def _shows(shown: PendingExecution, order: Order) -> bool:
+    """Whether a view has the order's terms. One that 0.3.0 saved has fewer, and counts otherwise."""
+    own = order.to_pending()
+    unchecked = {"simulations", "request_id", *(() if own.webhook_url else ["webhook_url"])}
+    return all(getattr(shown, name) == getattr(own, name) for name in shown.model_fields_set - unchecked)

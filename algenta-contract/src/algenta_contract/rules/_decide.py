@@ -7,10 +7,10 @@ from ..types._asks import Allow, Answer, Ask, DecisionRecord, History, Need, Rep
 from ..types._calls import Blocked, Refused
 from ..types._order import Order
 from ..types._outcomes import ExecutionReceipt
-from ._approval import ask_for_approval, refuse_approver
+from ._approval import ask_for_approval, refuse_approval
 from ._doubt import hold_while_in_doubt
 from ._evidence import check_record, deny_by_recommendation, refuse_old_evidence
-from ._limits import refuse_over_budget, refuse_over_limit
+from ._limits import counted_amount, refuse_over_budget, refuse_over_limit
 from ._twins import blocked_twin, earlier_orders, first_order, order_to_place
 
 _PAUSED = "An operator has paused orders. Tell the user."
@@ -39,7 +39,7 @@ def decide(ask: Ask, history: History, guardrails: Guardrails, now: datetime) ->
     if objection := (
         hold_while_in_doubt(ask, history)
         or refuse_over_limit(ask, history, guardrails)
-        or refuse_over_budget(ask, history, guardrails)
+        or refuse_over_budget(draft, history.spent)
     ):
         return objection
     if history.paused:
@@ -67,11 +67,16 @@ def decide(ask: Ask, history: History, guardrails: Guardrails, now: datetime) ->
 
 
 def decide_answer(
-    order: Order, answer: Answer, record: DecisionRecord, *, paused: bool, lease_seconds: float, now: datetime
+    order: Order,
+    answer: Answer,
+    record: DecisionRecord,
+    history: History,
+    lease_seconds: float,
+    now: datetime,
 ) -> Allow | Report | Refused:
     """Rule on what a person says of an order. The first answer stands, and a later one is told of it.
 
-    No limit is checked. A pending order already holds its share, and a retry is a person's own decision.
+    A pending order already holds its share of the limits. A retry takes its share of the budget back.
     """
     verb, by, tool = answer.verb, answer.by, order.tool
     in_doubt = order.status in ("unknown", "failed")
@@ -99,7 +104,7 @@ def decide_answer(
 
     if order.decision_id is None:
         return Refused(f"Order {order.id} has no decision to send. Close it, and order again.", None)
-    if verb == "approve" and (refusal := refuse_approver(order, by)):
+    if verb == "approve" and (refusal := refuse_approval(order, answer)):
         return refusal
     if in_doubt and (receipt := record.receipt_of(order)) and receipt.is_delivered():
         return Report(order.with_receipt(receipt, now))
@@ -110,7 +115,9 @@ def decide_answer(
         )
     if refusal := refuse_old_evidence(tool, order, now):
         return refusal
-    if paused:
+    if in_doubt and (refusal := refuse_over_budget(order, history.spent - counted_amount(order, now))):
+        return refusal
+    if history.paused:
         return Refused.of(tool, _PAUSED, None)
     return Allow(
         order.leased(now, lease_seconds, by).changed(

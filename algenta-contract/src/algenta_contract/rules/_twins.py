@@ -51,7 +51,7 @@ def order_to_place(ask: Ask, history: History, guardrails: Guardrails) -> Order:
     """The order to put through the rules: the decision's own if it has these terms, or else the draft."""
     order = draft = ask.draft
     terms = ["user", "request_id", "arguments", "metadata", "destination", "webhook_digest", "signed"]
-    terms += ["allow_self_approval", "expires_at", "webhook_timeout"]
+    terms += ["allow_self_approval", "expires_at", "webhook_timeout", "budget_limit", "budget_seconds"]
     if guardrails.max_executions:  # A run that an approval resumes goes on counting as the order's.
         terms.append("agent_run")
     for earlier in earlier_orders(ask, history):

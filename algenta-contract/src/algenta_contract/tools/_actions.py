@@ -75,6 +75,8 @@ def _read_action(function: ActionFunction) -> Action:
                 fields[key] = hints[key], ... if parameter.default is parameter.empty else parameter.default
         model: type[BaseModel] = create_model(name, **fields)
         schema = inline_schema(model.model_json_schema(), f"the action {name}")
+        if "'writeOnly': True" in str(schema):
+            raise TypeError("an order's arguments are stored and shown, so none can be a secret")
     except (NameError, TypeError, PydanticUserError) as error:
         raise ConfigurationError(f"The action {name} cannot be a tool: {error}") from None
     writes = ToolAnnotations(read_only_hint=False, idempotent_hint=False)

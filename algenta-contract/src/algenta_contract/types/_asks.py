@@ -8,6 +8,7 @@ from ._calls import Blocked, Refused, Request
 from ._entry import Evidence
 from ._order import Order
 from ._outcomes import ExecutionReceipt
+from ._pending import PendingExecution
 from ._values import read_time
 
 Verb = Literal[
@@ -113,11 +114,12 @@ class Ask:
 
 @dataclass(frozen=True)
 class Answer:
-    """What a person says of an order."""
+    """What a person says of an order. `shown` is what they saw of it, if the application says."""
 
     verb: Verb
     by: str | None = None
     reason: str | None = None
+    shown: PendingExecution | None = None
 
     @classmethod
     def of(cls, verb: Verb, by: object, reason: object = None) -> Self:

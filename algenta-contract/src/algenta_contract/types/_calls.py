@@ -53,6 +53,7 @@ class Request:
         call_id: The model's id for the call.
         step: Names the step of the agent that calls. With it, a repeat of the call gets the recorded outcome.
         approved: The application says that a person approved this call.
+        shown: What that person saw, if the application has kept it.
         needs_approval: The application will ask a person, whatever `require_approval` says.
         resumed: An earlier attempt at this call may have been sent, by a worker that is gone.
         evidence: The entry of the simulation or decision that the call names, from a durable workflow
@@ -70,6 +71,7 @@ class Request:
     step: str | None = None
     approved: bool = False
     approved_by: str | None = None
+    shown: PendingExecution | None = None
     needs_approval: bool = False
     resumed: bool = False
     evidence: LedgerEntry | None = None

@@ -23,6 +23,7 @@ OrderStatus = Literal[
 
 ENTRY_OUTCOMES = {"sending": "unknown", "cancelled": "error"}
 """The states for which the list of calls has another word."""
+_LONGEST_LINE = 200
 STOPPED = "Its sender stopped before an answer came."
 
 
@@ -120,6 +121,9 @@ class Order(BaseModel):
     webhook_timeout: float | None = internal()
     signed: bool = internal(False)
     allow_self_approval: bool = internal(True)
+    # The budget that it was asked for under. An operator who retries it has no guardrails.
+    budget_limit: float | None = internal()
+    budget_seconds: float | None = internal()
     # How many seconds after its last move a rule still counts it. `None` is for ever.
     counts_for: float | None = internal()
     # What ledger format 1 had in place of `webhook_digest`.
@@ -164,10 +168,11 @@ class Order(BaseModel):
         return self.action if self.declared and self.action else EXECUTE_DECISION
 
     def describe(self) -> str:
-        """What is ordered, on one line."""
+        """What is ordered, on one line. Long arguments are cut."""
         arguments = ", ".join(f"{name}={_json.dump(value)}" for name, value in self.arguments.items())
         action = self.action or self.decision_id or ""
-        return f"{action}({arguments})" if arguments or self.declared else action
+        text = f"{action}({arguments})" if arguments or self.declared else action
+        return text if len(text) <= _LONGEST_LINE else f"{text[: _LONGEST_LINE - 3]}..."
 
     def describe_rejection(self) -> str:
         """Who rejected it, and why."""

@@ -40,8 +40,8 @@ def format_numbers(numbers: Mapping[str, Any]) -> str:
 class PendingExecution(BaseModel):
     """An order that waits for a person, as that person should see it. `str()` gives readable lines.
 
-    It holds no secret, so it can go to a browser. It is only a view: what an approval sends comes from
-    the ledger.
+    It holds no secret, so it can go to a browser. What an approval sends comes from the ledger, and
+    a copy that was edited approves nothing.
 
     ```python
     Guardrails(require_approval=lambda order: order.amount is None or order.amount > 500)
