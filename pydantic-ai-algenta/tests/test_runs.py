@@ -226,9 +226,12 @@ def test_delegating_again_after_an_unknown_orders_nothing(toolset, algenta_stub)
     assert len(algenta_stub.engine.deliveries) == 2
 
 
-def test_users_who_share_a_key_and_differ_in_their_login_share_no_evidence(algenta_stub):
+def test_users_who_share_an_organisation_are_kept_apart_by_their_tenant_and_not_by_their_login(algenta_stub):
     toolset = AlgentaToolset(
-        base_url=algenta_stub.url, profile="govern", auth=lambda ctx: httpx2.BasicAuth(ctx.deps, "password")
+        base_url=algenta_stub.url,
+        profile="govern",
+        auth=lambda ctx: httpx2.BasicAuth(ctx.deps, "password"),
+        caller=lambda ctx: Caller(tenant=ctx.deps),
     )
     for user, step in (
         ("ada", simulate()),
