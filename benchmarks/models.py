@@ -1,22 +1,28 @@
-"""Gives plain tasks to a real model, with the published 0.1.4's tools and with ours, and prints the results.
+"""Gives plain tasks to a real model, and prints the results.
 
     uv run python benchmarks/models.py ENDPOINT MODEL [--tasks tuning] [--retries N] [--log FILE]
+    uv run python benchmarks/models.py ENDPOINT MODEL --orders [--minutes N] [--log FILE]
 
 ENDPOINT is the base URL of any OpenAI-compatible API. Put its key, if it needs one, in MODEL_API_KEY.
 small_model_server.py serves a model that runs on two cores.
 
 A Pydantic AI Agent with the `execute` profile calls the vendor's real MCP server, in front of the stub.
-A task is judged by what the engine received, and ends as soon as that is right.
+
+The first form compares the published 0.1.4's tools with ours. A task is judged by what the engine received,
+and ends as soon as that is right. The second compares whole orders, with an action and with the three calls.
+A task is judged by what the webhook got. The set `scripted` is the cost of one order without a slip.
 """
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import model_orders
 from model_tasks import HOOK, TASKS
 from run import HERE, environment, vendor_server
 
@@ -58,8 +64,9 @@ def attempt(task, agent, engine, options):
         print("stop" if over else "go", file=agent.stdin, flush=True)
 
 
-def measure(variant, tasks, options):
-    """Gives each task with its counts and turns."""
+def measure(variant, options):
+    """Gives each task with its set, its counts and its turns."""
+    tasks = [task for task in TASKS if options.tasks in ("all", task.group)][:: options.every]
     with (
         tempfile.TemporaryDirectory() as folder,
         StubServer() as stub,
@@ -72,7 +79,7 @@ def measure(variant, tasks, options):
             for task in tasks:
                 # Each task gets the same ids from the engine, whichever tasks ran before it.
                 stub.engine.__init__()
-                yield task, *attempt(task, agent, stub.engine, options)
+                yield task, task.group, *attempt(task, agent, stub.engine, options)
 
 
 def main():
@@ -80,7 +87,10 @@ def main():
     parser.add_argument("endpoint")
     parser.add_argument("model")
     parser.add_argument("--tasks", choices=["all", "tuning", "held-out"], default="all")
-    parser.add_argument("--only", choices=REQUIREMENTS, help="run one variant")
+    parser.add_argument("--orders", action="store_true", help="measure whole orders")
+    parser.add_argument("--max-requests", type=int, default=6, help="to the model, for each whole order")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="for each variant's whole orders")
+    parser.add_argument("--only", choices=[*REQUIREMENTS, *model_orders.WAYS], help="run one variant")
     parser.add_argument("--retries", type=int, default=1, help="for each task")
     parser.add_argument("--first-only", action="store_true", help="end each task after its first call")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth task")
@@ -90,18 +100,24 @@ def main():
     os.environ.update(PYDANTIC_AI_NO_BANNER="1", ALGENTA_WEBHOOK_URL=HOOK)
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
 
-    tasks = [task for task in TASKS if options.tasks in ("all", task.group)][:: options.every]
-    print(f"| Tools | Set | {' | '.join(COLUMNS.values())} |\n|---|---|{'--:|' * len(COLUMNS)}")
+    if options.orders:
+        variants, columns, measure_variant = model_orders.WAYS, model_orders.COLUMNS, model_orders.measure
+    else:
+        variants, columns, measure_variant = REQUIREMENTS, COLUMNS, measure
+    if options.only not in (None, *variants):
+        parser.error(f"--only must be {' or '.join(variants)} here")
+    print(f"| Tools | Set | {' | '.join(columns.values())} |\n|---|---|{'--:|' * len(columns)}")
     with options.log.open("w") as log:
-        for variant in [options.only] if options.only else REQUIREMENTS:
+        for variant in [options.only] if options.only else variants:
             totals = defaultdict(Counter)
-            for task, counts, turns in measure(variant, tasks, options):
-                totals[task.group].update(counts)
-                totals["all"].update(counts)
-                entry = {"tools": variant, "set": task.group, "request": task.request, **counts, "log": turns}
+            for task, group, counts, turns in measure_variant(variant, options):
+                totals[group].update(counts)
+                if group != "scripted":
+                    totals["all"].update(counts)
+                entry = {"tools": variant, "set": group, "request": task.request, **counts, "log": turns}
                 print(json.dumps(entry), file=log, flush=True)
             for group, counts in sorted(totals.items(), reverse=True):
-                cells = " | ".join(f"{counts[name]:,}" for name in COLUMNS)
+                cells = " | ".join(f"{counts[name]:,}" for name in columns)
                 print(f"| {variant} | {group} | {cells} |", flush=True)
 
 
