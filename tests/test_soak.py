@@ -1,21 +1,23 @@
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 
-def soak(adapter):
-    script = Path(__file__).parents[1] / "benchmarks" / "soak.py"
-    options = ["--adapter", adapter, "--calls", "200", "--timeout", "2", "--seed", "836"]
-    return subprocess.run([sys.executable, script, *options], capture_output=True, text=True)
+SOAK = Path(__file__).parents[1] / "benchmarks" / "soak.py"
 
 
-def test_a_short_soak_breaks_no_promise_in_either_adapter():
-    with ThreadPoolExecutor() as pool:
-        for done in pool.map(soak, ["haystack", "pydantic"]):
-            counts = dict(re.findall(r"^  (.+): (\d+)$", done.stdout, re.MULTILINE))
-            # How many lookups fit into the timeout depends on the machine's load.
-            assert counts.pop("receipts short of 99%", None), done.stderr
-            assert set(counts.values()) == {"0"}, done.stdout
-            assert re.search(r"200 calls.*ExecutionUnknown.*of which [1-9]", done.stdout, re.DOTALL)
+@pytest.mark.parametrize("adapter", ["haystack", "pydantic"])
+def test_a_short_soak_with_retries_breaks_no_promise(adapter):
+    options = ["--adapter", adapter, "--calls", "240", "--timeout", "2", "--seed", "1023"]
+    done = subprocess.run([sys.executable, SOAK, *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "orders sent twice: 0" in done.stdout
+    for way in ("action", "three calls"):
+        asks, orders, answers = re.search(
+            rf"{way}: .* (\d+) of them to send (\d+) (.*)", done.stdout
+        ).groups()
+        assert int(asks) > int(orders)
+        assert "200: " in answers
+        assert re.search("504: |'timeout': ", answers)
