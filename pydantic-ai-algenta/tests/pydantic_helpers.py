@@ -14,10 +14,16 @@ from pydantic_ai import ModelMessagesTypeAdapter
 
 from algenta_stub._port import reserved_port
 from algenta_stub.scripted.pydantic_ai import run_agent
-from pydantic_ai_algenta import AlgentaToolset, Guardrails, execution_outcomes
+from pydantic_ai_algenta import AlgentaToolset, Guardrails, Scenario, action, execution_outcomes
 
 LOOSE = Guardrails(require_evidence=False, allowed_hosts=["hooks.example"])
 """Lets a script write the numbers and the URL, for tests of something other than the guardrails."""
+
+
+@action
+def restock(quantity: int) -> Scenario:
+    """Order more tea."""
+    return Scenario("revenue - cost", {"revenue": (900, 1000, 1100), "cost": quantity}, amount=quantity)
 
 
 class Driver:

@@ -237,10 +237,9 @@ def test_outcomes_are_read_under_a_prefix_and_after_storage(toolset, algenta_stu
     assert execution_outcomes(Driver.stored(messages)) == execution_outcomes(messages)
 
 
-def test_a_saved_history_keeps_its_outcomes():
-    outcomes = execution_outcomes(
-        ModelMessagesTypeAdapter.validate_json((SAVED / "history.json").read_bytes())
-    )
+@pytest.mark.parametrize("name", ["history.json", "history-0.3.0.json"])
+def test_a_saved_history_keeps_its_outcomes(name):
+    outcomes = execution_outcomes(ModelMessagesTypeAdapter.validate_json((SAVED / name).read_bytes()))
 
     assert [type(outcome) for outcome in outcomes] == ALL_THREE
     assert outcomes[1].decision_id == "dec_0002"
