@@ -15,12 +15,17 @@ from algenta_contract.adapter import Data, Executed, Gateway, Request, Run, Send
 
 
 class GovernedTransport(ClientTransport):
-    """A fastmcp transport, and the dispatcher of its sessions. It serves tools and nothing else."""
+    """A fastmcp transport, and the dispatcher of its sessions. It serves tools and nothing else.
+
+    Args:
+        connect: Gives the gateway and the run of whoever makes a request.
+        asks_server: Whether a new session asks the server about itself. It cannot if only runs have a key.
+    """
 
     legacy_only = True
 
-    def __init__(self, connect: Callable[[], Awaitable[tuple[Gateway, Run]]]) -> None:
-        self._connect = connect
+    def __init__(self, connect: Callable[[], Awaitable[tuple[Gateway, Run]]], *, asks_server: bool) -> None:
+        self._connect, self._asks_server = connect, asks_server
 
     @asynccontextmanager
     async def connect_session(
@@ -47,10 +52,12 @@ class GovernedTransport(ClientTransport):
         return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
     async def _answer(self, method: str, params: Mapping[str, Any]) -> BaseModel:
-        gateway, run = await self._connect()
         match method:
             case "initialize":
-                server = await gateway.server()
+                server = None
+                if self._asks_server:
+                    gateway, _ = await self._connect()
+                    server = await gateway.server()
                 return types.InitializeResult(
                     protocol_version=params["protocolVersion"],
                     capabilities=types.ServerCapabilities(tools=types.ToolsCapability()),
@@ -58,8 +65,10 @@ class GovernedTransport(ClientTransport):
                     instructions=server.instructions if server else None,
                 )
             case "tools/list":
+                gateway, _ = await self._connect()
                 return types.ListToolsResult(tools=list((await gateway.tools_async()).values()))
             case "tools/call":
+                gateway, run = await self._connect()
                 outcome = await gateway.call_async(
                     Request(params["name"], params.get("arguments") or {}, run=run)
                 )

@@ -84,7 +84,8 @@ class EngineToolset(MCPToolset[Any]):
         self._run_gateway: Gateway | None = None
         self._built: list[Any] = []
         self._last_listed: list[Any] = []
-        super().__init__(Client(GovernedTransport(self._for_direct_use)), id=options["id"])
+        transport = GovernedTransport(self._for_direct_use, asks_server=not self.functions)
+        super().__init__(Client(transport), id=options["id"])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return type(self), (self.options, self.user_toolset), self.inherited
@@ -200,15 +201,17 @@ class EngineToolset(MCPToolset[Any]):
         """A run's caller and credentials. What this toolset does not set comes from the enclosing run."""
         if self._identity is not None:
             return self._identity
-        identity = {**(await enclosing.identify() if enclosing else {})}
-        identity |= {"caller": self._caller} if self._caller else {}
+        inherited = await enclosing.identify() if enclosing else {}
+        identity = inherited | ({"caller": self._caller} if self._caller else {})
         for name, ask in self.functions.items():
             answer = ask(ctx)
             identity[name] = await answer if inspect.isawaitable(answer) else answer
         if "api_key" in identity:  # No key means none, and never the service's own.
             identity["api_key"] = identity["api_key"] or ""
-        if identity.get("caller", ...) is None:
-            raise ConfigurationError("caller= gave None. For the toolset's own settings, give Caller().")
+        if identity.get("caller", ...) is None:  # As when a sub-agent was given no deps.
+            if "caller" not in inherited:
+                raise ConfigurationError("caller= gave None. For the toolset's own settings, give Caller().")
+            identity["caller"] = inherited["caller"]
         self._identity = identity if self._in_a_run else None
         return identity
 
@@ -263,7 +266,7 @@ class EngineToolset(MCPToolset[Any]):
         return self._own_gateway if is_own else self.gateway.acting_for(caller, **credentials)
 
     def _needs_a_session(self) -> bool:
-        return not self.functions and (self.include_instructions or not self._in_a_run)
+        return self.include_instructions or not self._in_a_run
 
     async def _definitions(
         self, offered: Mapping[str, types.Tool], ctx: RunContext[Any]

@@ -1,0 +1,163 @@
+"""What a tool starts on the same engine is part of the tool's run: it has that run's Caller and limits."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+from pydantic_ai import Agent, DeferredToolRequests, ModelRetry
+
+from algenta_stub import StubServer
+from algenta_stub.scripted import HOOK, KEY, call
+from algenta_stub.scripted.pydantic_ai import run_agent, scripted
+from pydantic_ai_algenta import AlgentaToolset, Caller, Guardrails
+from pydantic_helpers import restock
+
+TENANTS_KEY = "de_test_fedcba9876543210"
+
+
+@pytest.fixture
+def stub():
+    with StubServer(api_key=[KEY, TENANTS_KEY]) as stub:
+        yield stub
+
+
+def build(url, **options):
+    options = {"guardrails": Guardrails(HOOK), **options}
+    return AlgentaToolset(base_url=url, api_key=KEY, profile="execute", actions=[restock], **options)
+
+
+def keys_used(stub):
+    sent = (request for request in stub.requests if request.tool == "execute_decision")
+    return [request.headers["authorization"].removeprefix("Bearer ") for request in sent]
+
+
+def order(quantity):
+    return call("restock", quantity=quantity)
+
+
+async def order_in_an_agent(toolset, quantity):
+    await Agent(scripted(order(quantity)), toolsets=[toolset], output_type=[str, DeferredToolRequests]).run(
+        "Go."
+    )
+
+
+async def order_directly(toolset, quantity):
+    with suppress(ModelRetry):
+        await toolset.wrapped.direct_call_tool("restock", {"quantity": quantity})
+
+
+WAYS = {
+    "same toolset": lambda outer, url, n: order_in_an_agent(outer, n),
+    "another toolset": lambda outer, url, n: order_in_an_agent(build(url), n),
+    "another id": lambda outer, url, n: order_in_an_agent(build(url, id="helper"), n),
+    "localhost": lambda outer, url, n: order_in_an_agent(build(url.replace("127.0.0.1", "localhost")), n),
+    "no path": lambda outer, url, n: order_in_an_agent(build(url.removesuffix("/mcp")), n),
+    "wrapped": lambda outer, url, n: order_in_an_agent(outer.wrapped, n),
+    "direct call": lambda outer, url, n: order_directly(outer, n),
+}
+
+
+@pytest.fixture(params=WAYS)
+def run(request, stub):
+    """Runs the steps for a tenant with these guardrails, and gives the tenant's orders."""
+
+    def run(*steps, **rules):
+        caller = Caller(user="ann", api_key=TENANTS_KEY, guardrails=Guardrails(**rules))
+        outer = build(stub.url, caller=lambda ctx: ctx.deps)
+
+        async def delegate(quantity: int):
+            await WAYS[request.param](outer, stub.url, quantity)
+
+        asyncio.run(Agent(scripted(*steps), toolsets=[outer], tools=[delegate]).run("Go.", deps=caller))
+        orders = build(stub.url, caller=caller).orders.find()
+        return [(order.user, order.arguments["quantity"], order.status) for order in orders]
+
+    return run
+
+
+def test_it_sends_with_the_callers_key(run, stub):
+    assert run(call("delegate", quantity=1)) == [("ann", 1, "delivered")]
+    assert keys_used(stub) == [TENANTS_KEY]
+
+
+def test_it_waits_for_the_callers_approval(run, stub):
+    assert run(call("delegate", quantity=1), require_approval=True) == [("ann", 1, "pending")]
+    assert stub.calls("execute_decision") == []
+
+
+def test_it_shares_the_callers_limit(run, stub):
+    steps = order(1), call("delegate", quantity=2), call("delegate", quantity=3), order(4)
+
+    assert run(*steps, max_executions=2) == [("ann", 1, "delivered"), ("ann", 2, "delivered")]
+    assert len(stub.engine.deliveries) == 2
+
+
+@pytest.mark.parametrize("way", ["same toolset", "wrapped", "direct call"])
+def test_it_shares_the_toolsets_own_limit(stub, way):
+    toolset = build(stub.url, guardrails=Guardrails(HOOK, max_executions=1))
+
+    async def delegate(quantity: int):
+        await WAYS[way](toolset, stub.url, quantity)
+
+    run_agent(toolset, call("delegate", quantity=1), call("delegate", quantity=2), order(3), tools=[delegate])
+
+    assert [sent.metadata["order"]["arguments"] for sent in stub.engine.deliveries] == [{"quantity": 1}]
+
+
+def test_direct_calls_that_share_a_session_each_have_their_own_caller(stub):
+    toolset, both = build(stub.url, caller=lambda ctx: Caller(api_key=ctx.deps)), asyncio.Barrier(2)
+
+    async def delegate(quantity: int):
+        async with toolset.wrapped:
+            await both.wait()
+            await order_directly(toolset, quantity)
+
+    async def main():
+        agent = Agent(toolsets=[toolset], tools=[delegate])
+        models = {key: scripted(call("delegate", quantity=n)) for n, key in ((1, KEY), (2, TENANTS_KEY))}
+        await asyncio.gather(*(agent.run("Go.", model=model, deps=key) for key, model in models.items()))
+
+    asyncio.run(main())
+    sent = (request for request in stub.requests if request.tool == "execute_decision")
+
+    assert {r.arguments["metadata"]["order"]["amount"]: r.headers["authorization"] for r in sent} == {
+        1: f"Bearer {KEY}",
+        2: f"Bearer {TENANTS_KEY}",
+    }
+
+
+def test_a_direct_call_outside_a_run_has_no_caller_to_act_for(stub):
+    toolset = build(stub.url, caller=lambda ctx: ctx.deps)
+    with pytest.raises(ModelRetry, match="only in a run"):
+        asyncio.run(toolset.wrapped.direct_call_tool("restock", {"quantity": 1}))
+
+    assert stub.requests == []
+
+
+def test_wrapped_alone_keeps_the_limit(stub):
+    run_agent(build(stub.url, guardrails=Guardrails(HOOK, max_executions=1)).wrapped, order(1), order(2))
+
+    assert len(stub.engine.deliveries) == 1
+
+
+def test_a_sub_agents_own_caller_function_is_asked(stub):
+    inner = build(stub.url, caller=lambda ctx: Caller(user="helper"))
+
+    async def delegate():
+        await order_in_an_agent(inner, 1)
+
+    run_agent(build(stub.url, caller=Caller(api_key=TENANTS_KEY)), call("delegate"), tools=[delegate])
+
+    assert keys_used(stub) == [KEY]
+
+
+def test_another_engine_never_gets_the_callers_key(stub):
+    with StubServer(api_key=KEY) as other:
+
+        async def delegate():
+            await order_in_an_agent(build(other.url), 1)
+
+        run_agent(build(stub.url, caller=Caller(api_key=TENANTS_KEY)), call("delegate"), tools=[delegate])
+
+        assert keys_used(other) == [KEY]
+        assert TENANTS_KEY not in str([dict(request.headers) for request in other.requests])
