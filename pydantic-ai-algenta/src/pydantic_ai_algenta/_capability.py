@@ -1,5 +1,6 @@
 """The toolset as a capability, which an agent spec can name."""
 
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ class Algenta(AbstractCapability[AgentDepsT], Options[AgentDepsT]):
         if not isinstance(guardrails, Guardrails):
             # YAML reads `guardrails:` as null if the lines below it are not indented.
             settings["guardrails"] = Guardrails.from_dict(guardrails)
+        if re.search(r"\bguardrails:\s*[\n{]", str(description)):
+            raise ConfigurationError("guardrails stands inside description. Check its indentation.")
         paths = [actions] if isinstance(actions, str) else actions
         settings["actions"] = [_find_code(path) for path in paths]
         return cls(**settings)
@@ -66,7 +69,7 @@ def _find_code(path: str) -> Any:
     module, _, name = str(path).replace(":", ".").rpartition(".")
     if (found := vars(sys.modules[module]).get(name) if module in sys.modules else None) is None:
         raise ConfigurationError(
-            f"The spec names {path}, which is not loaded. Write it as module.name, and import that module "
-            "before you load the spec."
+            f"The spec's actions name {path}, which is not loaded. Write it as module.name, and import that "
+            "module before you load the spec."
         )
     return found

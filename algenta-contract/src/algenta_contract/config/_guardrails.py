@@ -115,8 +115,7 @@ class Guardrails:
             raise ConfigurationError(f"Give {given[0]} or {given[1]}, not both.")
         if twice := sorted(set(self.webhooks or ()) & set(self.webhooks_env or ())):
             raise ConfigurationError(f"webhooks and webhooks_env both name {twice[0]!r}.")
-        if isinstance(schema := self.metadata_schema, Mapping) and (strays := schema.keys() & SETTINGS):
-            raise ConfigurationError(f"{min(strays)} stands inside metadata_schema. Check its indentation.")
+        _refuse_strays(self.metadata_schema)
 
     @property
     def names_a_webhook(self) -> bool:
@@ -177,6 +176,17 @@ def check_guardrails(value: object) -> None:
     """Refuse a `guardrails=` that would guard nothing, such as a dict."""
     if not isinstance(value, Guardrails | None):
         raise ConfigurationError("guardrails must be a Guardrails(...).")
+
+
+def _refuse_strays(schema: object) -> None:
+    """JSON Schema ignores a key that it does not know, so it would swallow a guardrail indented too far."""
+    if isinstance(schema, Mapping):
+        properties = schema.get("properties", {})
+        values = {name for name, value in properties.items() if not isinstance(value, Mapping)}
+        if strays := (schema.keys() | values) & {"guardrails", *SETTINGS}:
+            raise ConfigurationError(f"{min(strays)} stands inside metadata_schema. Check its indentation.")
+        for inner in (*properties.values(), schema.get("items")):
+            _refuse_strays(inner)
 
 
 def _budget(value: Any, setting: str) -> Budget:
