@@ -1,82 +1,15 @@
-"""Governed Algenta tools for Pydantic AI agents."""
+"""Governed Algenta tools for Pydantic AI agents.
 
-from algenta_contract import (
-    DEFAULT_PROFILE,
-    EXECUTION_GATES,
-    GATE_BYPASS_TOOLS,
-    NEVER_MODEL_FACING_FIELDS,
-    PROFILE_TOOLS,
-    TOOL_PROFILES,
-    AlgentaError,
-    Budget,
-    Caller,
-    CheckReport,
-    ConfigurationError,
-    Evidence,
-    ExecutionBlocked,
-    ExecutionOutcome,
-    ExecutionReceipt,
-    ExecutionUnknown,
-    Guardrails,
-    InvalidDelivery,
-    Ledger,
-    LedgerEntry,
-    LedgerError,
-    Order,
-    OrderEvent,
-    OrderRefused,
-    Orders,
-    OrderStatus,
-    PendingExecution,
-    Scenario,
-    SignedOrder,
-    ToolProfile,
-    __version__,
-    action,
-    verify_delivery,
-)
+It also exports each public name of `algenta_contract`, such as `action`, `Caller` and `Guardrails`.
+"""
+
+import algenta_contract
+from algenta_contract import *  # noqa: F403
 
 from ._capability import Algenta
 from ._history import execution_outcomes
 from ._operator import operator_client
 from ._toolset import AlgentaToolset
 
-__all__ = [
-    "DEFAULT_PROFILE",
-    "EXECUTION_GATES",
-    "GATE_BYPASS_TOOLS",
-    "NEVER_MODEL_FACING_FIELDS",
-    "PROFILE_TOOLS",
-    "TOOL_PROFILES",
-    "Algenta",
-    "AlgentaError",
-    "AlgentaToolset",
-    "Budget",
-    "Caller",
-    "CheckReport",
-    "ConfigurationError",
-    "Evidence",
-    "ExecutionBlocked",
-    "ExecutionOutcome",
-    "ExecutionReceipt",
-    "ExecutionUnknown",
-    "Guardrails",
-    "InvalidDelivery",
-    "Ledger",
-    "LedgerEntry",
-    "LedgerError",
-    "Order",
-    "OrderEvent",
-    "OrderRefused",
-    "OrderStatus",
-    "Orders",
-    "PendingExecution",
-    "Scenario",
-    "SignedOrder",
-    "ToolProfile",
-    "__version__",
-    "action",
-    "execution_outcomes",
-    "operator_client",
-    "verify_delivery",
-]
+__all__ = ["Algenta", "AlgentaToolset", "execution_outcomes", "operator_client"]
+__all__ += algenta_contract.__all__
