@@ -134,6 +134,22 @@ def test_a_direct_call_outside_a_run_has_no_caller_to_act_for(stub):
     assert stub.requests == []
 
 
+def test_a_toolset_that_is_built_for_each_run_passes_its_caller_on(stub):
+    agent = Agent(scripted(call("delegate")))
+
+    @agent.toolset(per_run_step=False)
+    def for_tenant(ctx):
+        return build(stub.url, caller=Caller(api_key=ctx.deps))
+
+    @agent.tool_plain
+    async def delegate():
+        await order_in_an_agent(build(stub.url), 1)
+
+    asyncio.run(agent.run("Go.", deps=TENANTS_KEY))
+
+    assert keys_used(stub) == [TENANTS_KEY]
+
+
 def test_wrapped_alone_keeps_the_limit(stub):
     run_agent(build(stub.url, guardrails=Guardrails(HOOK, max_executions=1)).wrapped, order(1), order(2))
 
