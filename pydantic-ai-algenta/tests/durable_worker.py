@@ -28,10 +28,21 @@ from pydantic_ai import (
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import FunctionModel
 
-from pydantic_ai_algenta import AlgentaToolset, Guardrails, execution_outcomes
+from pydantic_ai_algenta import AlgentaToolset, Guardrails, Scenario, action, execution_outcomes
 
 ENGINE, STORE, TURN, *NAMES = sys.argv[1:]
 KILLED = [name for name in NAMES if "killed" in name]
+
+
+def variable_of(name):
+    """A simulation is known by its variable, which must be a plain word."""
+    return name.replace(":", "__").replace("-", "_")
+
+
+@action
+def restock(workflow: str) -> Scenario:
+    """Order more."""
+    return Scenario(variable_of(workflow), {variable_of(workflow): (1, 2)})
 
 
 async def respond(messages, info):
@@ -44,7 +55,10 @@ async def respond(messages, info):
     if name.endswith("killed-thinking") and step == 1 and TURN == "first":
         print(json.dumps({"thinking": name}), flush=True)
         await asyncio.Event().wait()
-    simulate = "simulate", {"variables": [{"name": name, "low": 1, "high": 2}], "n_simulations": 100}
+    simulate = (
+        "simulate",
+        {"variables": [{"name": variable_of(name), "low": 1, "high": 2}], "n_simulations": 100},
+    )
     log = "log_decision", {"chosen_action": name, "run_id": found["run_id"]}
     execute = "execute_decision", {"decision_id": found["decision_id"], "force": True}
     steps = [[simulate], [log], [execute]]
@@ -52,6 +66,10 @@ async def respond(messages, info):
         steps = [[simulate, ("get_contract", {})], [log, log], [execute], [execute]]
     elif name.endswith("keyless-later"):
         steps = [[simulate], [log], [execute], [execute]]
+    elif name.endswith("long"):
+        steps = [[simulate]] * 12
+    elif "action" in name.split(":")[0]:  # This model asks again, whatever it is told.
+        steps = [[("restock", {"workflow": name})]] * 2
     return ModelResponse([ToolCallPart(*c) for c in steps[step]] if steps[step:] else [TextPart("Done.")])
 
 
@@ -81,8 +99,10 @@ def agent_for(route):
         }
     toolset = AlgentaToolset(
         profile="execute",
-        guardrails=Guardrails(require_approval=lambda pending: "asking" in pending.action),
-        ledger_url=os.environ["LEDGER"] if route == "database" else None,
+        guardrails=Guardrails(require_approval=lambda pending: "asking" in str(pending)),
+        actions=[restock] * ("action" in route),
+        # In memory, each worker has a ledger of its own, as on two machines.
+        ledger_url=os.environ["LEDGER"] if "database" in route else "memory",
         connect_timeout=120,
         read_timeout=300,
         **options,
@@ -153,7 +173,11 @@ async def under_temporal():
                 await activity.fail(TimeoutError())
         result = await handle.result()
         events = (await handle.fetch_history()).events
-        return result | {"stored": str([event.SerializeToString() for event in events])}
+        inputs = (event.activity_task_scheduled_event_attributes.input for event in events)
+        sizes = [
+            one.ByteSize() for one in inputs if one.payloads and b'"kind":"call"' in one.payloads[0].data
+        ]
+        return result | {"stored": str([event.SerializeToString() for event in events]), "unit_sizes": sizes}
 
     # Debug mode turns off the 2 s deadlock check, which a busy machine trips.
     async with Worker(
@@ -224,7 +248,7 @@ else:
     from prefect.states import Pending
     from pydantic_ai.durable_exec.prefect import PrefectDurability
 
-AGENTS = {route: agent_for(route) for route in ("own", "wrapped", "database")}
+AGENTS = {route: agent_for(route) for route in ("own", "wrapped", "database", "action", "databaseaction")}
 
 if ENGINE == "temporal":
 
@@ -247,8 +271,7 @@ def keep(record):
 if __name__ == "__main__":
     from algenta_contract.engine import _lookup
 
-    # The engine has this machine's clock. So a pause of seconds between workers stands for one of minutes.
-    _lookup._CLOCKS_DIFFER_BY = timedelta(0)
+    _lookup.PAUSES = (0, 0.1, 0.5)  # Where the records show nothing, few tests can wait 15 s.
     audit = defaultdict(list)
     logging.getLogger("algenta.audit").setLevel(logging.INFO)
     logging.getLogger("algenta.audit").addFilter(keep)

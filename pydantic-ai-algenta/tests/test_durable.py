@@ -5,6 +5,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -24,6 +25,7 @@ from pydantic_ai.durable_exec import (
 from pydantic_ai.mcp import MCPToolset
 
 from algenta_contract import Ledger
+from algenta_contract.adapter import Gateway, Settings
 from algenta_stub import StubServer
 from algenta_stub.scripted import KEY, decide, simulate
 from algenta_stub.scripted.pydantic_ai import run_agent, scripted
@@ -41,6 +43,10 @@ QUICK = {
     "wrapped:retried",
     "wrapped:killed",
     "database:killed",
+    "own:long",
+    "action:killed",
+    "databaseaction:killed",
+    "databaseaction:killed-logging",
 }
 """What Temporal and DBOS run by default. The rest is marked slow, as is all of Prefect."""
 WORKFLOWS = {}
@@ -72,11 +78,13 @@ class Ran:
 
 def workflow_of(stub, call):
     """The name of the workflow that a write belongs to."""
-    if call.tool == "execute_decision":
-        return stub.engine.decisions[call.arguments["decision_id"]]["chosen_action"]
     if call.tool == "simulate":
-        return next(iter(call.arguments["scenario"]["variables"]))
-    return call.arguments["chosen_action"] if call.tool == "log_decision" else None
+        [variable] = re.findall(r"\w+__\w+", str(call.arguments))[:1]
+        return variable.replace("__", ":").replace("_", "-")
+    if call.tool not in ("log_decision", "execute_decision"):
+        return None
+    decision = stub.engine.decisions.get(call.arguments.get("decision_id"), call.arguments)
+    return re.search(r"\w+:[\w-]+", decision["chosen_action"])[0]
 
 
 @contextlib.contextmanager
@@ -120,14 +128,15 @@ def order_faults(stub, names):
     """Gives the faults that hold a reply until the worker is killed."""
     held = []
     for name in names:
-        tool = "log_decision" if name.endswith("logging") else "execute_decision"
+        steps = {"simulating": "simulate", "logging": "log_decision"}
+        tool = steps.get(name.rpartition("-")[2], "execute_decision")
 
         def is_due(request, name=name, tool=tool):
             return request.tool == tool and workflow_of(stub, request) == name
 
         if name == "wrapped:lost":  # A dropped connection would end the session that all workflows share.
             stub.faults.answer(is_due, status=502, after_acting=True)
-        elif name.endswith("lost"):
+        elif "lost" in name:
             stub.faults.lose_reply(is_due)
         elif "killed" in name and not name.endswith("thinking"):
             held.append(stub.faults.delay_reply(is_due, seconds=600))
@@ -149,7 +158,8 @@ def run_workflows(engine, names, folder):
             with worker([engine, store, "second", *names], environment) as lines:
                 results |= next(lines)
     calls = {name: [call for call in stub.calls() if workflow_of(stub, call) == name] for name in names}
-    return {name: Ran(name, results[name], calls[name], Ledger(ledger).find(user=name)) for name in names}
+    find = Ledger(Gateway(Settings(ledger_url=ledger), sees_all=True)).find
+    return {name: Ran(name, results[name], calls[name], find(user=name)) for name in names}
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +180,7 @@ def ran(request, batches):
     if isinstance(batch := batches(engine, slow), Exception):
         pytest.fail("".join(traceback.format_exception(batch)), pytrace=False)
     stored = batch[name].result["stored"]
-    assert "dec_00" in stored
+    assert "run_00" in stored or "restock" in stored
     assert [secret for secret in (KEY, HOOK) if secret in stored] == []
     return batch[name]
 
@@ -180,14 +190,14 @@ def test_signals_stay_typed_and_a_replay_or_flow_retry_sends_and_records_nothing
     assert ran.result["parts"] == [["success", "ExecutionReceipt"], ["denied", "str"]]
     assert ran.result["outcomes"] == ["ExecutionReceipt", "ExecutionBlocked"]
     assert Counter(ran.result["audit"]) == {"ok": 3, "refused": 1, "delivered": 1, "blocked": 1}
-    assert ran.received == ONCE_EACH | {"execute_decision": 2}
+    assert ran.received == ONCE_EACH
     assert {call.key for call in ran.calls} == {KEY}
 
 
 @under_each_engine("twice", routes=["own"])
-def test_two_runs_with_the_same_prompt_are_not_taken_for_a_retry(ran):
+def test_two_runs_with_the_same_prompt_are_two_runs_and_one_order(ran):
     assert ran.result["audit"] == ["ok", "ok", "delivered"] * 2
-    assert ran.received == dict.fromkeys(ONCE_EACH, 2)
+    assert ran.received == {"simulate": 2, "log_decision": 2, "execute_decision": 1}
 
 
 @under_each_engine("lost")
@@ -220,10 +230,33 @@ def test_a_second_worker_logs_and_executes_on_the_first_ones_simulation(ran):
     assert 1 < ran.calls[1].arguments["risk_p5"] < 2
 
 
+@under_each_engine("long", routes=["own"], engines=["temporal"])
+def test_what_a_call_carries_does_not_grow_with_the_run(ran):
+    sizes = ran.result["unit_sizes"]
+
+    assert len(sizes) == ran.received["simulate"] == 12
+    assert max(sizes) < min(sizes) + 50
+
+
+ACTION_STEPS = [f"{fault}{step}" for fault in ("lost", "killed") for step in ("-simulating", "-logging", "")]
+
+
+@under_each_engine(*ACTION_STEPS, "asking", routes=["databaseaction"])
+def test_an_action_is_one_order_whichever_step_loses_its_reply_or_its_worker(ran):
+    assert ran.result["outcomes"][-1] == "ExecutionReceipt"
+    assert ran.received["execute_decision"] == 1
+    assert [entry.outcome for entry in ran.entries if entry.tool == "execute_decision"] == ["delivered"]
+
+
+@under_each_engine("killed-simulating", "killed-logging", "killed", routes=["action"])
+def test_a_worker_with_another_ledger_never_sends_an_action_that_may_have_been_sent(ran):
+    assert ran.result["outcomes"] == ["ExecutionUnknown"] * 2
+    assert ran.received["execute_decision"] == ran.name.endswith("killed")
+
+
 @under_each_engine("killed-keyless-later", routes=["own"])
-def test_an_execution_that_the_next_worker_cannot_look_up_is_unknown_and_the_last_of_its_run(ran):
-    assert ran.result["outcomes"] == ["ExecutionUnknown"]
-    assert ran.result["audit"][-1] == "refused"
+def test_an_execution_that_the_next_worker_cannot_look_up_is_unknown_and_not_sent_again(ran):
+    assert ran.result["outcomes"][0] == "ExecutionUnknown"
     assert ran.received == ONCE_EACH
 
 
