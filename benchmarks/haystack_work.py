@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import random
 import time
 
 from haystack import component
@@ -16,12 +15,13 @@ from measure import (
     HEADERS,
     URL,
     VARIANT,
+    declared,
     in_new_process,
     local_rows,
     main,
     next_in_a_decision,
+    next_with_action,
     query,
-    requests_in,
     timed,
 )
 
@@ -93,39 +93,17 @@ def steps_async(count, rows):
         return timed(lambda: checked(runner.run(built.run_async(messages=[ChatMessage.from_user("Go.")]))))
 
 
-def decision(measure=timed):
-    def respond(messages, tools):
-        call = next_in_a_decision([message.tool_call_result.result for message in messages[2::2]])
-        return ChatMessage.from_assistant(tool_calls=[ToolCall(*call)]) if call else "Done."
-
-    kept.append(toolset(profile="execute"))
-    model, hooks = MockChatGenerator(response_fn=respond), adapter.build_algenta_governance_hooks()
-    built = Agent(chat_generator=model, tools=kept[-1], hooks=hooks)
-    return measure(lambda: built.run(messages=[ChatMessage.from_user("Go.")]))
-
-
-def order(model_ms):
-    """A whole order: ours by a declared action, and 0.1.4's by the three calls."""
-
-    def restock(quantity: int):
-        """Order more tea."""
-        return adapter.Scenario("revenue - cost", {"revenue": (900, 1500), "cost": 400}, amount=quantity)
-
-    def next_with_action(results):
-        if not results:  # The same quantity again would be a repeat, which is not sent.
-            return "restock", {"quantity": random.randrange(10**9)}
-        assert results[-1].startswith("Ordered"), results
-        return None
+def order(by_action, model_ms):
+    """A whole order, with a model that takes `model_ms` to answer. 0.1.4 has only the three calls."""
+    by_action = by_action and VARIANT == "ours"
+    choose = next_with_action if by_action else next_in_a_decision
 
     def respond(messages, tools):
         time.sleep(model_ms / 1000)
         call = choose([message.tool_call_result.result for message in messages[2::2]])
         return ChatMessage.from_assistant(tool_calls=[ToolCall(*call)]) if call else "Done."
 
-    choose = next_with_action if VARIANT == "ours" else next_in_a_decision
-    kept.append(
-        toolset(profile="execute", **{"actions": [adapter.action(restock)]} if VARIANT == "ours" else {})
-    )
+    kept.append(toolset(profile="execute", **declared(adapter) if by_action else {}))
     model, hooks = MockChatGenerator(response_fn=respond), adapter.build_algenta_governance_hooks()
     built = Agent(chat_generator=model, tools=kept[-1], hooks=hooks)
     return timed(lambda: built.run(messages=[ChatMessage.from_user("Go.")]))
@@ -163,9 +141,7 @@ main(
         "steps": steps,
         "steps_async": steps_async,
         "invoke": invoke,
-        "decision": decision,
         "order": order,
-        "decision_requests": lambda: decision(requests_in),
         "open": open_and_close,
         "characters": lambda columns: [len(run(agent(1, 500, columns)))],
         "schemas": schemas,

@@ -6,6 +6,7 @@ prints each case's samples as JSON.
 
 import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -34,14 +35,34 @@ def next_in_a_decision(results):
     def last(name):
         return re.search(rf"{name}\W+(\w+)", results[-1])[1]
 
-    if not results:
-        return "simulate", {"variables": [{"name": "revenue", "low": 900, "high": 1500}]}
+    if not results:  # The same inputs again would be a repeat, which is not sent.
+        return "simulate", {
+            "variables": [{"name": "revenue", "low": 900, "high": random.uniform(1000, 2000)}]
+        }
     if len(results) == 1:
         return "log_decision", {"chosen_action": VARIANT, "run_id": last("run_id"), "confidence": 1}
     if len(results) == 2:
         return "execute_decision", {"decision_id": last("decision_id"), "webhook_url": HOOK}
     assert "delivered" in results[-1], results
     return None
+
+
+def next_with_action(results):
+    """The one call that places an order by the action `restock`."""
+    if not results:
+        return "restock", {"quantity": random.randrange(10**9)}
+    assert results[-1].startswith("Ordered"), results
+    return None
+
+
+def declared(adapter):
+    """The toolset's options that declare `restock`."""
+
+    def restock(quantity: int):
+        """Order more tea."""
+        return adapter.Scenario("revenue - cost", {"revenue": (900, 1500), "cost": 400}, amount=quantity)
+
+    return {"actions": [adapter.action(restock)]}
 
 
 def requests_in(work):

@@ -8,10 +8,12 @@ from measure import (
     HEADERS,
     URL,
     VARIANT,
+    declared,
     in_new_process,
     local_rows,
     main,
     next_in_a_decision,
+    next_with_action,
     query,
     requests_in,
     timed,
@@ -30,7 +32,7 @@ from pydantic_ai.models.function import FunctionModel
 if VARIANT == "floor":
     from pydantic_ai.mcp import MCPToolset  # noqa: F401  Any MCP toolset pays for this import.
 else:
-    from pydantic_ai_algenta import AlgentaToolset
+    import pydantic_ai_algenta as adapter
 
 runner = asyncio.Runner()
 offered = []
@@ -38,7 +40,7 @@ offered = []
 
 def toolset(rows=5, **options):
     if VARIANT != "floor":
-        return AlgentaToolset(base_url=URL, **{"headers": HEADERS, **options})
+        return adapter.AlgentaToolset(base_url=URL, **{"headers": HEADERS, **options})
     payload = local_rows(rows)
 
     async def query_data(dataset_id: str, group_by: list[str], limit: int):
@@ -105,15 +107,21 @@ def requests():
     return requests_in(lambda: runner.run(run(built)))
 
 
-def decision(measure=timed):
+def order(by_action, model_ms):
+    """A whole order, with a model that takes `model_ms` to answer. 0.1.4 has only the three calls."""
+    by_action = by_action and VARIANT == "ours"
+    choose = next_with_action if by_action else next_in_a_decision
+
     async def respond(messages, info):
-        call = next_in_a_decision([str(message.parts[0].content) for message in messages[2::2]])
+        await asyncio.sleep(model_ms / 1000)
+        call = choose([str(message.parts[0].content) for message in messages[2::2]])
         return ModelResponse(
             [ToolCallPart(*call) if call else TextPart("Done.")], usage=RequestUsage(input_tokens=1)
         )
 
-    built = Agent(FunctionModel(respond), toolsets=[toolset(profile="execute")], name="benchmark")
-    return measure(lambda: runner.run(built.run("Go.")))
+    tools = toolset(profile="execute", **declared(adapter) if by_action else {})
+    built = Agent(FunctionModel(respond), toolsets=[tools], name="benchmark")
+    return timed(lambda: runner.run(built.run("Go.")))
 
 
 def schemas():
@@ -134,8 +142,7 @@ main(
         "at_once": at_once,
         "key": key_per_run,
         "requests": requests,
-        "decision": decision,
-        "decision_requests": lambda: decision(requests_in),
+        "order": order,
         "schemas": schemas,
         "import": lambda: in_new_process("nothing"),
         "first": lambda: in_new_process("once"),

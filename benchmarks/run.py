@@ -30,13 +30,17 @@ TIMES = [
     ("haystack", "invoke:5", "Haystack, one `Tool.invoke` (ms)"),
     ("haystack", "open:0", "Haystack, open and close one more toolset (ms)"),
 ]
-DECISIONS = [
-    ("pydantic", "decision", "Pydantic AI, simulate, log and execute (ms)"),
-    ("haystack", "decision", "Haystack, simulate, log and execute (ms)"),
+# A played-back order would repeat the first, and not be sent. So these need the live server.
+ORDERS = [
+    (framework, case, f"{name}, {work} (ms)")
+    for framework, name in [("pydantic", "Pydantic AI"), ("haystack", "Haystack")]
+    for case, work in {
+        "order:1:500": "a whole order by an action, with a model that takes 500 ms",
+        "order:1:0": "a whole order by an action",
+        "order:0:0": "a whole order by simulate, log and execute",
+    }.items()
 ]
 COUNTS = [
-    ("pydantic", "decision_requests", "Pydantic AI, requests to simulate, log and execute"),
-    ("haystack", "decision_requests", "Haystack, requests to simulate, log and execute"),
     ("pydantic", "requests", "Pydantic AI, requests in a run after the first"),
     ("haystack", "characters:1", "Haystack, characters read for 500 rows of 2 columns"),
     ("haystack", "characters:4", "Haystack, characters read for 500 rows of 5 columns"),
@@ -129,7 +133,7 @@ def main():
         vendor_server("1.0.41", stub.port) as live,
         running([sys.executable, HERE / "replay.py", live]) as port,
     ):
-        os.environ["LIVE_URL"] = live
+        os.environ.update(LIVE_URL=live, ALGENTA_LEDGER_URL=f"sqlite:///{folder}/ledger.db")
         pythons = {}
         for framework, package in PACKAGES.items():
             pythons[framework, "0.1.4"] = environment(Path(folder, f"old-{package}"), f"{package}==0.1.4")
@@ -137,9 +141,9 @@ def main():
             pythons[framework, "ours"] = pythons[framework, "floor"] = ours
         replay = f"http://127.0.0.1:{port}"
         tables = [
-            ("Replies played back at once", f"{replay}/mcp", TIMES + DECISIONS + COUNTS),
-            ("With 20 ms added to each request", f"{replay}/wait/20/mcp", TIMES + DECISIONS),
-            ("Against the live server", live, TIMES),
+            ("Replies played back at once", f"{replay}/mcp", TIMES + COUNTS),
+            ("With 20 ms added to each request", f"{replay}/wait/20/mcp", TIMES),
+            ("Against the live server", live, TIMES + ORDERS),
             ("Other work, played back at once", f"{replay}/mcp", WIDE if options.wide else []),
         ]
         for title, url, rows in tables:
