@@ -30,8 +30,8 @@ class RunState:
     @classmethod
     def of(cls, ctx: RunContext[Any]) -> "RunState":
         """The state of a run that has done nothing yet."""
-        run = Run(user=ctx.user_id and str(ctx.user_id), conversation_id=ctx.conversation_id)
-        return cls(replace(run, id=ctx.run_id or run.id))
+        run_id = ctx.run_id or Run().id  # Temporal's sandbox forbids making a random id.
+        return cls(Run(run_id, ctx.user_id and str(ctx.user_id), ctx.conversation_id))
 
     def request(self, name: str, arguments: dict[str, Any], ctx: RunContext[Any]) -> Request:
         """The call that a context stands for."""
