@@ -253,7 +253,7 @@ def test_a_demo_prints_what_the_readme_shows(python, algenta_stub, demo, monkeyp
 def test_a_first_try_leaves_nothing_in_the_state_folder(python, example, monkeypatch):
     monkeypatch.delenv("ALGENTA_LEDGER_URL")
 
-    assert "delivered" in python(example)
+    assert re.search("was placed|delivered", python(example))
     assert list(Path(os.environ["XDG_STATE_HOME"]).iterdir()) == list(Path.home().iterdir()) == []
 
 

@@ -90,7 +90,7 @@ class Vercel(Service):
             return "pending", pending["data"]["id"]
         if denial := chunks.get("data-algenta-denial"):
             return "blocked", denial["data"]["gate"]
-        return re.search(r"Order (\w+) was (\w+)", chunks["tool-output-available"]["output"]).group(2, 1)
+        return "delivered", re.search(r"Order (\w+) was placed", chunks["tool-output-available"]["output"])[1]
 
     def inbox(self, user):
         return self.read(self.send(user, "/orders", method="GET"))
@@ -207,5 +207,5 @@ def test_the_asker_cannot_approve_in_the_chat_and_learns_of_anothers_approval(se
         assert service.answer("carol", "approve", shown["data"]["id"]) == {"status": "delivered"}
         told = service.chat("ada", part, shown)["tool-output-available"]["output"]
 
-    assert f"Order {shown['data']['id']} was delivered." in told
+    assert f"Order {shown['data']['id']} was placed." in told
     assert purchases(tmp_path) == [(shown["data"]["id"], "acme", LARGE)]

@@ -69,7 +69,7 @@ def _summarize(order: Order, outcome: Outcome) -> str | None:
         denial = outcome.execution
         return f"Not ordered: {subject}.\nThe {denial.gate} gate denied it: {denial.message}"
     if order.status == "delivered":
-        return f"Ordered: {subject}.\nOrder {order.id} was delivered."
+        return f"Ordered: {subject}.\nOrder {order.id} was placed."
     if order.may_have_acted:
         cause = f"The webhook answered HTTP {code}" if code else "No answer came"
         return (
