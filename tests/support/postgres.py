@@ -107,7 +107,7 @@ def connected(url):
     """Another program's connection to a ledger's database. In PostgreSQL it is one transaction."""
     if url.startswith("sqlite"):
         with contextlib.closing(
-            sqlite3.connect(url.removeprefix("sqlite:///"), 60, isolation_level=None)
+            sqlite3.connect(url.removeprefix("sqlite:///"), timeout=60, isolation_level=None)
         ) as db:
             yield db
         return

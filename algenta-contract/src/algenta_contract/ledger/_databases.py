@@ -79,7 +79,7 @@ class SQLite:
         if self.path and self._private:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
         connection = sqlite3.connect(
-            self.path or ":memory:", WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            self.path or ":memory:", timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
         if self.path and self._private:
             self.path.chmod(0o600)
