@@ -187,9 +187,11 @@ def resolve_url(url: str | None) -> str:
     if found := _SQLITE_URL.fullmatch(url):  # A later change of folder must not make it another file.
         return f"sqlite:///{Path(found['path']).absolute()}"
     try:
-        return url or f"{_DEFAULT}{platformdirs.user_state_path('algenta-adapters', False) / 'ledger.db'}"
+        # Older releases of platformdirs leave a `~` that they cannot expand. `expanduser` then raises.
+        folder = platformdirs.user_state_path("algenta-adapters", False).expanduser()
     except RuntimeError:  # As in a container with an unknown user. Whatever writes nothing must still work.
-        return f"{_DEFAULT}{_NO_HOME}"
+        return url or f"{_DEFAULT}{_NO_HOME}"
+    return url or f"{_DEFAULT}{folder / 'ledger.db'}"
 
 
 def database_at(url: str) -> Database:
