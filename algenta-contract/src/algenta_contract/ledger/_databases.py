@@ -186,12 +186,17 @@ def resolve_url(url: str | None) -> str:
     url = str(url or "").strip() or os.environ.get(LEDGER_VARIABLE, "").strip()
     if found := _SQLITE_URL.fullmatch(url):  # A later change of folder must not make it another file.
         return f"sqlite:///{Path(found['path']).absolute()}"
+    return url or f"{_DEFAULT}{_default_path()}"
+
+
+def _default_path() -> Path:
+    """The default ledger's file. A user with no home, as in a container, must still be able to read."""
     try:
-        # Older releases of platformdirs leave a `~` that they cannot expand. `expanduser` then raises.
-        folder = platformdirs.user_state_path("algenta-adapters", False).expanduser()
-    except RuntimeError:  # As in a container with an unknown user. Whatever writes nothing must still work.
-        return url or f"{_DEFAULT}{_NO_HOME}"
-    return url or f"{_DEFAULT}{folder / 'ledger.db'}"
+        folder = platformdirs.user_state_path("algenta-adapters", False)
+    except RuntimeError:
+        return _NO_HOME
+    # Older releases of platformdirs do not raise, and leave a `~` in the path.
+    return folder / "ledger.db" if folder.is_absolute() else _NO_HOME
 
 
 def database_at(url: str) -> Database:
