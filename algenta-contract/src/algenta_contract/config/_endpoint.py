@@ -7,28 +7,35 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Final
+from typing import Any, Final
 
 import httpx2
 from pydantic import SecretStr
 
 from ..types._errors import ConfigurationError
 from ..types._secrets import REDACTED, names_a_secret, secrets_in
+from . import _checks
 
 BASE_URL_VARIABLE: Final = "ALGENTA_BASE_URL"
 API_KEY_VARIABLE: Final = "ALGENTA_API_KEY"
 DEFAULT_BASE_URL: Final = "http://localhost:8000/mcp"
-DEFAULT_CONNECT_TIMEOUT: Final = 30.0
-DEFAULT_READ_TIMEOUT: Final = 90.0  # The MCP server gives the engine 60 s, and then says so itself.
-DEFAULT_MAX_REPLY_BYTES: Final = 32 * 1024 * 1024
-DEFAULT_MAX_CONNECTIONS: Final = 100
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ENGINE_KEY = re.compile(r"de_(?:live|test)_[\w-]+")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """How long a request may take, how large its reply may be, and how many may be under way."""
+
+    connect_timeout: float = 30.0
+    read_timeout: float = 90.0  # The MCP server gives the engine 60 s, and then says so itself.
+    max_reply_bytes: int = 32 * 1024 * 1024
+    max_connections: int = 100
+
+
 @dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Limits):
     """Everything that decides where a request goes, and as whom. Build one with `resolve_endpoint`."""
 
     url: str = field(repr=False)
@@ -38,10 +45,13 @@ class Endpoint:
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
     auth: httpx2.Auth | None = field(repr=False, hash=False)
-    connect_timeout: float
-    read_timeout: float
-    max_reply_bytes: int
-    max_connections: int
+
+    def __post_init__(self) -> None:
+        timeouts = {"A timeout": self.connect_timeout, "The call timeout": self.read_timeout}
+        for name, limit in {**timeouts, "max_reply_bytes": self.max_reply_bytes}.items():
+            if not isinstance(limit, int | float) or not 0 < limit < math.inf:
+                raise ConfigurationError(f"{name} must be a finite number above zero, not {limit!r}.")
+        _checks.count(self.max_connections, "max_connections", 1)
 
     @cached_property
     def rest_url(self) -> str:
@@ -50,29 +60,13 @@ class Endpoint:
 
 
 def resolve_endpoint(
-    *,
     base_url: str | None = None,
     api_key: str | None = None,
     headers: Mapping[str, str] | None = None,
     auth: httpx2.Auth | None = None,
-    connect_timeout: float = DEFAULT_CONNECT_TIMEOUT,
-    read_timeout: float = DEFAULT_READ_TIMEOUT,
-    max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES,
-    max_connections: int = DEFAULT_MAX_CONNECTIONS,
+    **limits: Any,
 ) -> Endpoint:
     """Fill settings in from the environment, and check them. `api_key=""` sends no key at all."""
-    limits = {
-        "A timeout": connect_timeout,
-        "The call timeout": read_timeout,
-        "max_reply_bytes": max_reply_bytes,
-    }
-    for name, limit in limits.items():
-        if not isinstance(limit, int | float) or not 0 < limit < math.inf:
-            raise ConfigurationError(f"{name} must be a finite number above zero, not {limit!r}.")
-    if type(max_connections) is not int or max_connections < 1:
-        raise ConfigurationError(
-            f"max_connections must be a whole number above zero, not {max_connections!r}."
-        )
     if not isinstance(headers, Mapping | None):
         raise ConfigurationError("headers must be a dict of names and values.")
     if auth is not None and not isinstance(auth, httpx2.Auth):
@@ -109,10 +103,7 @@ def resolve_endpoint(
         headers=tuple(sorted(sent.items())),
         secrets=tuple(filter(None, secrets)),
         auth=auth,
-        connect_timeout=connect_timeout,
-        read_timeout=read_timeout,
-        max_reply_bytes=max_reply_bytes,
-        max_connections=max_connections,
+        **limits,
     )
 
 

@@ -1,7 +1,7 @@
 """Everything that an application sets on a toolset, in no framework's terms."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import httpx2
 
@@ -10,22 +10,14 @@ from ..types._profiles import DEFAULT_PROFILE, ToolProfile, profile_named
 from ..types._secrets import names_a_secret
 from . import _checks
 from ._actions import ActionFunction
-from ._endpoint import (
-    DEFAULT_CONNECT_TIMEOUT,
-    DEFAULT_MAX_CONNECTIONS,
-    DEFAULT_MAX_REPLY_BYTES,
-    DEFAULT_READ_TIMEOUT,
-    Endpoint,
-    resolve_endpoint,
-    url_holds_a_secret,
-)
+from ._endpoint import Endpoint, Limits, resolve_endpoint, url_holds_a_secret
 from ._guardrails import Guardrails, check_guardrails
 
 _LEAST_RESULT_CHARS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Limits):
     """Its class attributes are the defaults that every adapter shares. `None` means the environment's value.
 
     Attributes:
@@ -43,10 +35,6 @@ class Settings:
     headers: Mapping[str, str] | None = field(default=None, repr=False)
     auth: httpx2.Auth | None = field(default=None, repr=False)
     ledger_url: str | None = field(default=None, repr=False)
-    connect_timeout: float = DEFAULT_CONNECT_TIMEOUT
-    read_timeout: float = DEFAULT_READ_TIMEOUT
-    max_reply_bytes: int = DEFAULT_MAX_REPLY_BYTES
-    max_connections: int = DEFAULT_MAX_CONNECTIONS
     max_result_chars: int = 25_000
 
     def __post_init__(self) -> None:
@@ -61,16 +49,8 @@ class Settings:
 
     def endpoint(self) -> Endpoint:
         """Where requests go, and as whom. This reads the environment, and sends nothing."""
-        return resolve_endpoint(
-            base_url=self.base_url,
-            api_key=self.api_key,
-            headers=self.headers,
-            auth=self.auth,
-            connect_timeout=self.connect_timeout,
-            read_timeout=self.read_timeout,
-            max_reply_bytes=self.max_reply_bytes,
-            max_connections=self.max_connections,
-        )
+        limits = {limit.name: getattr(self, limit.name) for limit in fields(Limits)}
+        return resolve_endpoint(self.base_url, self.api_key, self.headers, self.auth, **limits)
 
     is_secret_url = staticmethod(url_holds_a_secret)
     is_secret_header = staticmethod(names_a_secret)

@@ -15,7 +15,7 @@ from mcp import MCPError, types
 from mcp.types.methods import validate_server_result
 from pydantic import ValidationError
 
-from ..config._endpoint import DEFAULT_MAX_REPLY_BYTES, Endpoint
+from ..config._endpoint import Endpoint, Limits
 from ..types import _json
 from ..types._errors import Fault, KeyRefused
 from ..types._secrets import Redactor, secrets_in
@@ -45,7 +45,7 @@ class Reader:
     def __init__(self, endpoint: Endpoint, method: str | None, request_id: int | None) -> None:
         self._endpoint, self._method, self._id = endpoint, method, request_id
         # A limit that is lowered for results must still leave room for the tool list.
-        self._limit = max(endpoint.max_reply_bytes, 0 if method == "tools/call" else DEFAULT_MAX_REPLY_BYTES)
+        self._limit = max(endpoint.max_reply_bytes, 0 if method == "tools/call" else Limits.max_reply_bytes)
         self._size, self._is_stream = 0, False
         self.outbox, self.session_id = Outbox(), ""
         self.result: Json | None = None
