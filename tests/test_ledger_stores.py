@@ -48,7 +48,7 @@ def in_stores(*names):
 def impatient(monkeypatch):
     """The ledger's timeout, and its wait for a lock, are a second."""
     monkeypatch.setattr("algenta_contract.ledger._databases.WAIT_SECONDS", 1)
-    monkeypatch.setattr("algenta_contract._gateway._LEDGER_SECONDS", 1)
+    monkeypatch.setattr("algenta_contract.pipeline._context._LEDGER_SECONDS", 1)
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from .config._actions import DECLARATION, ActionFunction
 from .config._caller import Caller
 from .ledger._entries import OUTCOMES, STATUSES, read_entries
 from .ledger._history import set_paused
+from .ledger._store import Work
 from .ledger._tables import Search
 from .types._asks import Answer, Verb
 from .types._calls import Failed, Outcome, Refused, Request
@@ -22,6 +23,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 GatewayFor = Callable[[Caller | None], Gateway]
+
+_OPERATOR_SECONDS = 3600.0
 
 
 def blocking(method: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
@@ -130,12 +133,12 @@ class Orders:
     async def pause_async(self, tenant: str | None = None) -> list[str]:
         """Stop all workers on this ledger from sending, for one tenant or for all. Gives what is paused."""
         tenant = _checks.name(tenant, "tenant")
-        return await self._gateway_for(None).write(lambda txn: set_paused(txn, tenant, paused=True))
+        return await self._write(lambda txn: set_paused(txn, tenant, paused=True))
 
     async def resume_async(self, tenant: str | None = None) -> list[str]:
         """End one tenant's pause, or with none every pause. Gives what is still paused."""
         tenant = _checks.name(tenant, "tenant")
-        return await self._gateway_for(None).write(lambda txn: set_paused(txn, tenant, paused=False))
+        return await self._write(lambda txn: set_paused(txn, tenant, paused=False))
 
     async def prune_async(self, *, before: datetime | date | None = None, user: str | None = None) -> int:
         """Delete old orders and calls, or one user's, and give the number of orders.
@@ -146,7 +149,11 @@ class Orders:
             raise ConfigurationError("Say what to prune: give before, user or both.")
         gateway = self._gateway_for(None)
         search = await gateway.perform(gateway.restrict(_search({"user_id": user}, None, before, None)))
-        return await gateway.write(lambda txn: txn.prune(search)) if search else 0
+        return await self._write(lambda txn: txn.prune(search)) if search else 0
+
+    async def _write(self, work: Work[T]) -> T:
+        gateway = self._gateway_for(None)
+        return await gateway.perform(gateway.store.write(work, "operator", _OPERATOR_SECONDS, durable=True))
 
     async def _answer(self, id: str, verb: Verb, by: object, reason: object, caller: Caller | None) -> Order:
         return _order_of(await self._gateway_for(caller).answer(id, Answer.of(verb, by, reason)))

@@ -86,17 +86,17 @@ async def check(build: Callable[[], Gateway]) -> CheckReport:
 
 async def _check_each(gateway: Gateway) -> CheckReport:
     """Check each setting, also after another has failed."""
-    client = gateway.pipeline.context.client
+    client = gateway.client
     address: _Verdict
     key = policy = profile = _NO_LIST
     try:
         listed = await client.sender.list_tools(refresh=True)
     except KeyRefused as error:
-        address, key = ("ok", f"{client.sender.address} answers."), ("failed", str(error))
+        address, key = ("ok", f"{gateway.sender.address} answers."), ("failed", str(error))
     except AlgentaError as error:
         address = "failed", str(error)
     else:
-        address = "ok", f"{client.sender.address} lists {len(listed)} tools."
+        address = "ok", f"{gateway.sender.address} lists {len(listed)} tools."
         key, profile = await _key(client, listed), _profile(gateway.offers, listed)
         policy = await _policy(client) if key[0] != "failed" else ("skipped", "This needs a key that works.")
     local = {"webhook": _webhook(gateway.offers), "ledger": await _ledger(gateway)}
@@ -155,7 +155,7 @@ def _webhook(offers: Offers) -> _Verdict:
 async def _ledger(gateway: Gateway) -> _Verdict:
     if not gateway.store.database.path:
         return "ok", "It is in memory, and ends with the process."
-    store, timeout = gateway.store, gateway.pipeline.context.timeout
+    store, timeout = gateway.store, gateway.timeout
     try:
         if not await store.probe(timeout):
             return "ok", "It has no tables yet. The first write makes them."

@@ -152,7 +152,7 @@ def settle() -> Result:
                 raise api.AlgentaError(f"Nothing was looked up. {finding.message}")
         gateway = _build_gateway()
         settled = [entry for entry in gateway.wait(gateway.settle()) if entry.outcome != "unknown"]
-        organization = gateway.wait(gateway.pipeline.context.organization_on_record())
+        organization = gateway.wait(gateway.organization_on_record())
     left = _read(_find_unknowns)
     own = [entry for entry in left if entry.organization == organization]
     others = len(left) - len(own)

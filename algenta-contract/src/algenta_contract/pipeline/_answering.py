@@ -1,6 +1,5 @@
 """What a person says of an order: approve, reject, retry or close. It needs no conversation."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from ..config._signing import SECRET_VARIABLE
@@ -9,7 +8,6 @@ from ..ledger._history import is_paused, listed_under, sum_spent
 from ..ledger._index import key
 from ..ledger._migration import fits_seal
 from ..ledger._tables import Transaction
-from ..rules._approval import refuse_approval
 from ..rules._decide import decide_answer
 from ..types._asks import Allow, Answer, DecisionRecord, History, Report, scope, scopes_of_question
 from ..types._calls import Failed, Outcome, Refused, Request
@@ -24,9 +22,7 @@ from ._sending import follow, lease_seconds, reserve, send_order
 _SENDS_FROM = {"approve": ("pending",), "retry": ("unknown", "failed")}
 
 
-async def answer_order(
-    context: Context, order: Order, answer: Answer, is_cancelled: Callable[[], bool], url: str | None = None
-) -> Outcome:
+async def answer_order(context: Context, order: Order, answer: Answer, url: str | None = None) -> Outcome:
     """Move an order as a person says, and send it if that is what they ask.
 
     Args:
@@ -48,24 +44,21 @@ async def answer_order(
         current = txn.order(order.id) or order
         if current.events != order.events and answer.verb in _SENDS_FROM:
             return Report(current)  # Someone else was first, or it was not ours to send when it was read.
-        if not context.policy.guardrails.allow_self_approval and (refusal := _refuse(current, answer)):
-            return refusal
         history = History(spent=sum_spent(txn, current), paused=is_paused(txn, current))
-        return decide_answer(current, answer, record, history, lease_seconds(context), txn.now)
+        guardrails = context.policy.guardrails
+        return decide_answer(current, answer, record, history, guardrails, lease_seconds(context), txn.now)
 
     match ruling := await reserve(context, order.organization, rule):
         case Allow(order):
             request = Request(EXECUTE_DECISION, {"webhook_url": url})
-            outcome = await send_order(context, order, request, is_cancelled)
+            outcome = await send_order(context, order, request)
             return replace(outcome, recoverable_by="developer") if isinstance(outcome, Failed) else outcome
         case Report(order):
             return report(await follow(context, order) if order.status == "sending" else order)
     return ruling
 
 
-async def answer_call(
-    context: Context, request: Request, is_cancelled: Callable[[], bool], answer: Answer | None = None
-) -> Outcome | None:
+async def answer_call(context: Context, request: Request, answer: Answer | None = None) -> Outcome | None:
     """Answer the order that a framework's call was asked about. `None` if it was asked about none.
 
     By default the answer is the call's own approval. If that has other arguments than were shown last, the
@@ -88,9 +81,7 @@ async def answer_call(
     # A person or a hook can edit a call. The history keeps its first arguments, whatever was shown last.
     if latest and (order is None or order.status == "expired"):
         if answer.verb == "approve" and latest.status == "pending":
-            await answer_order(
-                context, latest, Answer("withdraw", answer.by, "A person edited it."), is_cancelled
-            )
+            await answer_order(context, latest, Answer("withdraw", answer.by, "A person edited it."))
             return None
         if answer.verb != "approve" and (order or latest.status == "pending"):
             order = latest
@@ -98,14 +89,7 @@ async def answer_call(
         return None
     if request.resumed:  # A second attempt sends nothing.
         return report(await follow(context, order, abandoned=True))
-    return await answer_order(context, order, answer, is_cancelled, request.arguments.get("webhook_url"))
-
-
-def _refuse(order: Order, answer: Answer) -> Refused | None:
-    """The approver's own guardrails can forbid self-approval too."""
-    if answer.verb != "approve" or order.status != "pending":
-        return None
-    return refuse_approval(order.changed(allow_self_approval=False), answer)
+    return await answer_order(context, order, answer, request.arguments.get("webhook_url"))
 
 
 def _find_webhook(context: Context, order: Order, organization: str, given: str | None) -> str:

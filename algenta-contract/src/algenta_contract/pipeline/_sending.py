@@ -22,7 +22,7 @@ from ..types._order import STOPPED, Order
 from ..types._profiles import EXECUTE_DECISION
 from ._context import GRACE_SECONDS, Context
 from ._reporting import report
-from ._writing import logger, wait_for_completion
+from ._writing import is_cancelled, logger, wait_for_completion
 
 T = TypeVar("T")
 
@@ -58,9 +58,7 @@ async def reserve(context: Context, organization: str, rule: Callable[[Transacti
         raise
 
 
-async def send_order(
-    context: Context, order: Order, request: Request, is_cancelled: Callable[[], bool]
-) -> Outcome:
+async def send_order(context: Context, order: Order, request: Request) -> Outcome:
     """Send an order that is `sending`, to the request's `webhook_url`. A second attempt is only looked up."""
     outcome: Outcome = Unknown.of(EXECUTE_DECISION, order.decision_id, STOPPED)
     look = partial(look_up, context, order)
@@ -104,7 +102,7 @@ async def follow(context: Context, order: Order, *, abandoned: bool = False) -> 
     """
     if abandoned and order.status == "sending":
         resumed = Request(EXECUTE_DECISION, {}, resumed=True)
-        return (await send_order(context, order, resumed, lambda: False)).order or order
+        return (await send_order(context, order, resumed)).order or order
     next_look = time.monotonic() + _LOOK_EVERY
 
     async def read_if_ended() -> Order | None:
@@ -201,4 +199,4 @@ def _conclude(stored: Order, sent: Order, outcome: Outcome, now: datetime) -> Or
 
 
 def _timeout(context: Context) -> float:
-    return context.client.sender.timeout(EXECUTE_DECISION, {})
+    return context.sender.timeout(EXECUTE_DECISION, {})

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from ..engine._lookup import (
     read_numbers,
     send_or_look_up,
 )
+from ..engine._loop import spawn
 from ..ledger._history import count_simulations, latest_entry
 from ..ledger._store import NO_LOCK
 from ..ledger._tables import Search, Transaction
@@ -33,17 +35,32 @@ T = TypeVar("T")
 
 logger = logging.getLogger("algenta.ledger")
 _LONGEST_PAUSE = 0.25
+_caller_left: ContextVar[asyncio.Event] = ContextVar("algenta_caller_left")
 
 
-async def write(
-    context: Context, request: Request, is_cancelled: Callable[[], bool], *, declared: bool = False
-) -> Outcome:
+async def carry(work: Coroutine[Any, Any, Outcome]) -> Outcome:
+    """Carry a write to its end and onto the record, even if its caller is cancelled."""
+    left, variables = asyncio.Event(), copy_context()
+    variables.run(_caller_left.set, left)
+    try:
+        return await asyncio.shield(spawn(work, variables))
+    finally:
+        left.set()
+
+
+def is_cancelled() -> bool:
+    """Whether the caller of the write that is being carried has left. It can then stop before it sends."""
+    left = _caller_left.get(None)
+    return left is not None and left.is_set()
+
+
+async def write(context: Context, request: Request, *, declared: bool = False) -> Outcome:
     """Make a write. A framework that makes the same call again gets the first one's outcome.
 
     Args:
         declared: It is a step of a declared action, which is no use unless it is on record.
     """
-    timeout = context.client.sender.timeout(request.tool, request.arguments)
+    timeout = context.sender.timeout(request.tool, request.arguments)
     try:
         organization = await context.organization()
         needs_lock = request.tool == LOG_DECISION or _call_key(request)

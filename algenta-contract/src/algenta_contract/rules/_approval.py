@@ -27,16 +27,22 @@ def ask_for_approval(
     rejections = tuple(f"{other.describe()}: {other.describe_rejection()}" for other in rejected.values())
     pending = order.moved("pending", now, order.user)
     return Report(
-        pending.changed(rejections=rejections, approved_by=None, asked_in=(*order.asked_in, *ask.questions))
+        pending.changed(
+            rejections=rejections, approved_by=None, asked_in=(*order.asked_in, *request.questions)
+        )
     )
 
 
-def refuse_approval(order: Order, answer: Answer) -> Refused | None:
-    """Refuse an approver who saw other terms, or who may be the asker unless the order allows that."""
+def refuse_approval(order: Order, answer: Answer, guardrails: Guardrails) -> Refused | None:
+    """Refuse an approver who saw other terms, or who may be the asker.
+
+    Self-approval needs the leave of both the guardrails that the order was asked under and the approver's.
+    """
     by, shown = answer.by, answer.shown
+    is_another = by and by.casefold() != (order.user or "").strip().casefold()
     if shown and not _shows(shown, order):
         problem = "it is not the order that was shown for approval"
-    elif order.allow_self_approval or (by and by.casefold() != (order.user or "").strip().casefold()):
+    elif is_another or (order.allow_self_approval and guardrails.allow_self_approval):
         return None
     else:
         problem = "the user who asked for it cannot approve it" if by else "its approver needs a name"

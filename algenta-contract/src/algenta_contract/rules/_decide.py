@@ -13,6 +13,7 @@ from ._evidence import check_record, deny_by_recommendation, refuse_old_evidence
 from ._limits import counted_amount, refuse_over_budget, refuse_over_limit
 from ._twins import blocked_twin, earlier_orders, first_order, order_to_place
 
+NOT_THIS_TENANTS = "The decision could not be read. It is not this tenant's."
 _PAUSED = "An operator has paused orders. Tell the user."
 _OTHER_LEDGER = (
     "This workflow's last order is in another worker's ledger, so a repeat could not be recognised. "
@@ -31,7 +32,7 @@ def decide(ask: Ask, history: History, guardrails: Guardrails, now: datetime) ->
     if not (history.has_previous_order or ask.request.resumed):
         return Refused.of(tool, _OTHER_LEDGER, "developer")
     if any(order.tenant != draft.tenant for order in earlier_orders(ask, history)):
-        return Refused.of(tool, "The decision could not be read. It is not this tenant's.", None)
+        return Refused.of(tool, NOT_THIS_TENANTS, None)
     if repeat := first_order(ask, history, guardrails, now):
         return repeat
     if draft.declared and draft.scenario_key is None:
@@ -71,6 +72,7 @@ def decide_answer(
     answer: Answer,
     record: DecisionRecord,
     history: History,
+    guardrails: Guardrails,
     lease_seconds: float,
     now: datetime,
 ) -> Allow | Report | Refused:
@@ -104,7 +106,7 @@ def decide_answer(
 
     if order.decision_id is None:
         return Refused(f"Order {order.id} has no decision to send. Close it, and order again.", None)
-    if verb == "approve" and (refusal := refuse_approval(order, answer)):
+    if verb == "approve" and (refusal := refuse_approval(order, answer, guardrails)):
         return refusal
     if in_doubt and (receipt := record.receipt_of(order)) and receipt.is_delivered():
         return Report(order.with_receipt(receipt, now))

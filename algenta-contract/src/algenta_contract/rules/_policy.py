@@ -7,9 +7,10 @@ from dataclasses import replace
 from mcp.types import Tool
 
 from ..config._guardrails import Guardrails
+from ..config._settings import Settings
 from ..types._calls import Request
 from ..types._errors import ConfigurationError
-from ..types._profiles import GATE_BYPASS_TOOLS, PROFILE_TOOLS, ToolProfile
+from ..types._profiles import GATE_BYPASS_TOOLS, PROFILE_TOOLS
 from ._datasets import Datasets
 from ._evidence import EvidenceOnly
 from ._flags import NoFlags, flag_named
@@ -24,30 +25,27 @@ class Policy:
     """Decides what is offered, and in what form a call may go on.
 
     Args:
+        guardrails: Those in force, which a `Caller` may have changed from the settings' own.
         webhooks: Each destination's URL.
-        only: Narrows the profile to these tools.
         actions: The names of the declared actions.
-        for_model: A model writes the calls. Otherwise the application does, and may give URLs and numbers.
     """
 
     def __init__(
         self,
-        profile: ToolProfile,
+        settings: Settings,
         guardrails: Guardrails,
         webhooks: Mapping[str, str],
-        only: Collection[str] | None = None,
-        actions: Collection[str] = (),
-        *,
-        for_model: bool = True,
+        actions: Collection[str],
     ) -> None:
-        self.profile, self.guardrails, self._only, self._actions = profile, guardrails, only, actions
-        self.webhooks, self.for_model = webhooks, for_model
+        self.profile, self.for_model, self._only = settings.profile, settings.for_model, settings.tool_names
+        self.guardrails, self.webhooks, self._actions = guardrails, webhooks, actions
+        for_model = self.for_model
         if guardrails.require_approval and not for_model:
             raise ConfigurationError(
                 "require_approval is for a model's calls. A component cannot wait for it."
             )
         hosts, datasets = guardrails.allowed_hosts, guardrails.datasets
-        self.allows = Profile(profile, guardrails, only, actions).allows
+        self.allows = Profile(settings, guardrails, actions).allows
         webhook = Webhook(self.webhooks, hosts if for_model else None)
         self.route = webhook.route
         rules = [

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from mcp.types import Tool
 
 from ..config._guardrails import Guardrails
+from ..config._settings import Settings
 from ..types._errors import ConfigurationError
 from ..types._profiles import (
     EXECUTE_DECISION,
@@ -13,7 +14,6 @@ from ..types._profiles import (
     PROFILE_TOOLS,
     SIMULATE,
     TOOL_PROFILES,
-    ToolProfile,
 )
 from ._rule import Rule
 
@@ -23,18 +23,13 @@ _ADVISING = frozenset({SIMULATE, "recommend", "plan_decision"})
 
 
 class Profile:
-    """Keeps to a profile, less the excluded tools, and to `only` if that is given.
+    """Keeps to a profile, less the excluded tools, and to `tool_names` if those are given.
 
     Declared actions take the place of the tools with which a model would simulate, log and execute by itself.
     """
 
-    def __init__(
-        self,
-        profile: ToolProfile,
-        guardrails: Guardrails,
-        only: Collection[str] | None,
-        actions: Collection[str],
-    ) -> None:
+    def __init__(self, settings: Settings, guardrails: Guardrails, actions: Collection[str]) -> None:
+        profile, only = settings.profile, settings.tool_names
         own = TOOL_PROFILES[profile]
         if actions and own and EXECUTE_DECISION not in own:
             raise ConfigurationError(
@@ -45,11 +40,8 @@ class Profile:
         if EXECUTE_DECISION in self._excluded:
             self._excluded.update(actions)
         if actions:
-            self._excluded |= {
-                LOG_DECISION,
-                EXECUTE_DECISION,
-                *_ADVISING.difference(guardrails.include_tools),
-            }
+            self._excluded |= {LOG_DECISION, EXECUTE_DECISION}
+            self._excluded |= _ADVISING.difference(guardrails.include_tools)
 
     def allows(self, name: str) -> bool:
         """Whether a tool of this name would be offered, should the engine have it."""

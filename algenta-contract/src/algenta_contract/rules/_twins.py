@@ -89,7 +89,7 @@ def _is_twin(first: Order, ask: Ask, guardrails: Guardrails, now: datetime) -> b
 
 def _asked_in(order: Order, ask: Ask) -> Order:
     """Note who was told of an order. Its rejection or its doubt then binds them too."""
-    questions = ask.questions if order.events and order.status == "pending" else ()
+    questions = ask.request.questions if order.events and order.status == "pending" else ()
     scopes = tuple(dict.fromkeys((*order.asked_in, *ask.scopes, *questions)))
     if len(scopes) > _MOST_SCOPES:  # The first asker's and the latest.
         scopes = scopes[: _MOST_SCOPES // 2] + scopes[-_MOST_SCOPES // 2 :]

@@ -1,11 +1,10 @@
 """One log record for each tool call, and for each answer that a person gives to an order."""
 
 import logging
-import time
 from collections.abc import Mapping
 
-from ..types._calls import Blocked, Failed, Outcome, Request, Send, Unknown
-from ..types._profiles import NEVER_MODEL_FACING_FIELDS, PROFILE_READS
+from ..types._calls import Blocked, Outcome, Request
+from ..types._profiles import NEVER_MODEL_FACING_FIELDS
 from ..types._secrets import Redactor
 from . import _tracing
 
@@ -14,64 +13,46 @@ _LONGEST_TEXT = 128
 _ALWAYS_PRINTED = ("tool", "profile", "outcome", "gate", "decision_id", "scrubbed", "duration_ms")
 
 
-class Audit:
-    """Writes the records of one toolset for one caller.
+def write_record(
+    request: Request, outcome: Outcome, known: Mapping[str, str | None], seconds: float, redact: Redactor
+) -> None:
+    """Log a call.
 
     Args:
-        known: The profile, and the caller's user, tenant and request id.
+        known: The profile, the word for the outcome, and the caller's user, tenant and request id.
     """
-
-    def __init__(self, known: Mapping[str, str | None], redact: Redactor) -> None:
-        self._known, self._redact = known, redact
-
-    def around(self, send: Send) -> Send:
-        """A layer that records each call, however it ends. A write that is cut off may have acted."""
-
-        async def layer(request: Request) -> Outcome:
-            started = time.perf_counter()
-            outcome: Outcome = Unknown("") if request.tool not in PROFILE_READS else Failed("")
-            try:
-                outcome = await send(request)
-                return outcome
-            finally:
-                self.record(request, outcome, time.perf_counter() - started)
-
-        return layer
-
-    def record(self, request: Request, outcome: Outcome, seconds: float = 0, status: str = "") -> None:
-        """Log a call. `status` is a word in place of the outcome's own."""
-        if not _logger.isEnabledFor(logging.INFO):
-            return
-        entry, order, known = outcome.entry, outcome.order, self._known
-        texts = {
-            "tool": request.tool,
-            "profile": known["profile"],
-            "outcome": status or outcome.status,
-            "gate": outcome.execution.gate if isinstance(outcome, Blocked) else None,
-            "order_id": order and order.id,
-            "decision_id": (entry and entry.decision_id) or request.arguments.get("decision_id"),
-            "run_id": (entry and entry.run_id) or request.arguments.get("run_id"),
-            "tenant": (entry and entry.tenant) or known["tenant"],
-            "user": (entry and entry.user) or known["user"] or request.run.user,
-            "request_id": known["request_id"] or request.run.conversation_id,
-            "approved_by": order and order.approved_by,
-            "rejected_by": order and order.rejected_by,
-            "trace_id": _tracing.trace_id(),
-        }
-        if order and not order.duplicate:  # An approver's own request is not the order's.
-            texts["request_id"] = order.request_id or order.conversation_id
-        fields = {
-            **{name: _one_word(self._redact.data(value)) for name, value in texts.items()},
-            "duplicate": bool(order and order.duplicate),
-            "scrubbed": tuple(name for name in request.dropped if name in NEVER_MODEL_FACING_FIELDS),
-            "dropped": request.dropped,
-            "duration_ms": round(seconds * 1000, 3),
-        }
-        printed = {}
-        for name in (*_ALWAYS_PRINTED, *fields):
-            if (value := fields[name]) or name in _ALWAYS_PRINTED:
-                printed[name] = (",".join(value) or None) if isinstance(value, tuple) else value
-        _logger.info(" ".join(f"{name}=%s" for name in printed), *printed.values(), extra=fields)
+    if not _logger.isEnabledFor(logging.INFO):
+        return
+    entry, order = outcome.entry, outcome.order
+    texts = {
+        "tool": request.tool,
+        "profile": known["profile"],
+        "outcome": known["outcome"],
+        "gate": outcome.execution.gate if isinstance(outcome, Blocked) else None,
+        "order_id": order and order.id,
+        "decision_id": (entry and entry.decision_id) or request.arguments.get("decision_id"),
+        "run_id": (entry and entry.run_id) or request.arguments.get("run_id"),
+        "tenant": (entry and entry.tenant) or known["tenant"],
+        "user": (entry and entry.user) or known["user"] or request.run.user,
+        "request_id": known["request_id"] or request.run.conversation_id,
+        "approved_by": order and order.approved_by,
+        "rejected_by": order and order.rejected_by,
+        "trace_id": _tracing.trace_id(),
+    }
+    if order and not order.duplicate:  # An approver's own request is not the order's.
+        texts["request_id"] = order.request_id or order.conversation_id
+    fields = {
+        **{name: _one_word(redact.data(value)) for name, value in texts.items()},
+        "duplicate": bool(order and order.duplicate),
+        "scrubbed": tuple(name for name in request.dropped if name in NEVER_MODEL_FACING_FIELDS),
+        "dropped": request.dropped,
+        "duration_ms": round(seconds * 1000, 3),
+    }
+    printed = {}
+    for name in (*_ALWAYS_PRINTED, *fields):
+        if (value := fields[name]) or name in _ALWAYS_PRINTED:
+            printed[name] = (",".join(value) or None) if isinstance(value, tuple) else value
+    _logger.info(" ".join(f"{name}=%s" for name in printed), *printed.values(), extra=fields)
 
 
 def _one_word(value: object) -> str | None:

@@ -1,7 +1,7 @@
 """One OpenTelemetry span for each tool call, by the conventions for MCP clients."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from ..types._calls import Blocked, Failed, Outcome, Refused, Request, Send, Unknown
+from ..types._calls import Blocked, Failed, Outcome, Refused, Request, Unknown
 from ..types._spans import wire_attributes
 
 _RPC_CODE = re.compile(r"-\d+")
@@ -33,52 +33,48 @@ def under_tool_span(tracer: trace.Tracer) -> Iterator[None]:
         _framework_tracer.reset(token)
 
 
-def traced(send: Send, address: str) -> Send:
-    """A layer that puts each call in a span. The span holds no argument, result or error text."""
-
-    async def layer(request: Request) -> Outcome:
-        provider, framework_tracer = trace.get_tracer_provider(), _framework_tracer.get()
-        if not framework_tracer and isinstance(provider, trace.ProxyTracerProvider):  # Nothing is set up.
-            return await send(request)
-        url = urlsplit(address)
-        attributes = {
-            "mcp.method.name": "tools/call",
-            "gen_ai.operation.name": None if framework_tracer else "execute_tool",
-            "gen_ai.tool.name": request.tool,
-            "gen_ai.tool.call.id": request.call_id,
-            "network.transport": url.hostname and "tcp",
-            "server.address": url.hostname,
-            "server.port": url.port or {"http": 80, "https": 443}.get(url.scheme),
+async def traced(request: Request, address: str, work: Awaitable[Outcome]) -> Outcome:
+    """Await a call in its span. The span holds no argument, result or error text."""
+    provider, framework_tracer = trace.get_tracer_provider(), _framework_tracer.get()
+    if not framework_tracer and isinstance(provider, trace.ProxyTracerProvider):  # Nothing is set up.
+        return await work
+    url = urlsplit(address)
+    attributes = {
+        "mcp.method.name": "tools/call",
+        "gen_ai.operation.name": None if framework_tracer else "execute_tool",
+        "gen_ai.tool.name": request.tool,
+        "gen_ai.tool.call.id": request.call_id,
+        "network.transport": url.hostname and "tcp",
+        "server.address": url.hostname,
+        "server.port": url.port or {"http": 80, "https": 443}.get(url.scheme),
+    }
+    with (framework_tracer or _tracer(provider)).start_as_current_span(
+        f"tools/call {request.tool}",
+        kind=trace.SpanKind.CLIENT,
+        attributes=_without_blanks(attributes),
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        wire: dict[str, str] = {}
+        token = wire_attributes.set(wire)
+        try:
+            outcome = await work
+        finally:
+            wire_attributes.reset(token)
+        error_type = _error_type(outcome, wire.get("error.type"))
+        ending = {
+            "algenta.outcome": outcome.status,
+            "algenta.gate": outcome.execution.gate if isinstance(outcome, Blocked) else None,
+            "algenta.order_id": outcome.order and outcome.order.id,
+            "algenta.decision_id": outcome.entry and outcome.entry.decision_id,
+            "algenta.run_id": outcome.entry and outcome.entry.run_id,
+            "error.type": error_type,
+            "rpc.response.status_code": error_type if _RPC_CODE.fullmatch(error_type or "") else None,
         }
-        with (framework_tracer or _tracer(provider)).start_as_current_span(
-            f"tools/call {request.tool}",
-            kind=trace.SpanKind.CLIENT,
-            attributes=_without_blanks(attributes),
-            record_exception=False,
-            set_status_on_exception=False,
-        ) as span:
-            wire: dict[str, str] = {}
-            token = wire_attributes.set(wire)
-            try:
-                outcome = await send(request)
-            finally:
-                wire_attributes.reset(token)
-            error_type = _error_type(outcome, wire.get("error.type"))
-            ending = {
-                "algenta.outcome": outcome.status,
-                "algenta.gate": outcome.execution.gate if isinstance(outcome, Blocked) else None,
-                "algenta.order_id": outcome.order and outcome.order.id,
-                "algenta.decision_id": outcome.entry and outcome.entry.decision_id,
-                "algenta.run_id": outcome.entry and outcome.entry.run_id,
-                "error.type": error_type,
-                "rpc.response.status_code": error_type if _RPC_CODE.fullmatch(error_type or "") else None,
-            }
-            span.set_attributes(_without_blanks(wire | ending))
-            if error_type:
-                span.set_status(trace.StatusCode.ERROR)
-            return outcome
-
-    return layer
+        span.set_attributes(_without_blanks(wire | ending))
+        if error_type:
+            span.set_status(trace.StatusCode.ERROR)
+        return outcome
 
 
 def _error_type(outcome: Outcome, wire_error: str | None) -> str | None:

@@ -1,7 +1,7 @@
 """What the rules are given about an order, and what they can rule."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from . import _json
 from ._calls import Blocked, Refused, Request
@@ -68,20 +68,20 @@ class Ask:
 
     Attributes:
         draft: The order's terms, as far as they are known yet. It has no event, and is not stored.
-        questions: `scopes_of_question` for the call, as it came.
         lease_seconds: How long a send may take.
         by_model: A model wrote the call.
         record: The engine's record of the decision, once it has been read.
+        simulation: The arguments of `simulate`, once a declared action has given its scenario.
         awaited: The orders that this call has already waited for.
         consulted: For each order's id, what `require_approval` said of it.
     """
 
     request: Request
     draft: Order
-    questions: tuple[str, ...]
     lease_seconds: float
     by_model: bool = True
     record: DecisionRecord | None = None
+    simulation: dict[str, Any] = field(default_factory=dict)
     awaited: frozenset[str] = frozenset()
     consulted: dict[str, bool] = field(default_factory=dict)
 

@@ -1,7 +1,6 @@
 """A call, and each way in which it can end."""
 
 import uuid
-from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -61,6 +60,7 @@ class Request:
         previous_order: That workflow's latest order. A ledger that lacks it cannot judge the next.
         meta: For the MCP request's `_meta`.
         dropped: Set by the pipeline: the arguments that the caller may not give.
+        questions: Set by the pipeline: `scopes_of_question` for an order's call, as it came.
         destination: Set by a rule: the webhook's name.
     """
 
@@ -78,6 +78,7 @@ class Request:
     previous_order: str | None = None
     meta: dict[str, Any] = field(default_factory=dict)
     dropped: tuple[str, ...] = ()
+    questions: tuple[str, ...] = ()
     destination: str | None = None
 
     def with_arguments(self, /, **arguments: Any) -> Self:
@@ -228,7 +229,6 @@ class Failed(_Outcome):
 
 
 Outcome = Data | Executed | Blocked | Unknown | Pending | Refused | Failed
-Send = Callable[[Request], Coroutine[Any, Any, Outcome]]
 
 
 def write_outcome(outcome: ExecutionOutcome) -> str:

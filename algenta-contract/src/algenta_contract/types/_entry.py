@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from ._outcomes import ExecutionReceipt
 from ._pending import PendingExecution
+from ._profiles import LOG_DECISION
 
 
 def internal(default: Any = None) -> Any:
@@ -68,10 +69,6 @@ class Evidence(BaseModel):
     def as_basis(self) -> dict[str, Any]:
         """What a decision takes over from its simulation, apart from the numbers."""
         return {name: getattr(self, name) for name in ("inputs", "recommendation", "simulated_at")}
-
-    def as_evidence(self) -> "Evidence":
-        """These fields alone."""
-        return Evidence(**{name: getattr(self, name) for name in Evidence.model_fields})
 
 
 class LedgerEntry(Evidence):
@@ -140,6 +137,13 @@ class LedgerEntry(Evidence):
     def time(self) -> datetime:
         """When the call was sent, in UTC."""
         return datetime.fromtimestamp(self.sent_at, UTC)
+
+    def as_evidence(self) -> Evidence:
+        """What an order takes over from the entry of its decision."""
+        fields = {name: getattr(self, name) for name in Evidence.model_fields}
+        if self.tool == LOG_DECISION:
+            fields["log_id"] = self.id
+        return Evidence(**fields)
 
     def to_dict(self) -> dict[str, Any]:
         """The documented attributes, as JSON values."""
