@@ -193,6 +193,24 @@ def test_nobody_is_asked_to_confirm_what_cannot_be_shown(toolset, algenta_stub):
     assert algenta_stub.calls("execute_decision") == []
 
 
+def test_an_agent_in_an_earlier_hook_does_not_get_the_confirmation(shop, algenta_stub):
+    tools, held = shop(), []
+
+    @hook
+    def screen(state: State):
+        inner = agent(tools, hooks={"after_run": [hold]})
+        inner.run(GO, hook_context=state.data["hook_context"])
+
+    @hook
+    def hold(state: State):
+        held.append(state)
+
+    hooks = {"before_tool": [screen, *Person(YES).hooks(tools)["before_tool"]]}
+    agent(tools, order(10), hooks=hooks).run(GO, hook_context={"algenta": Caller(user="ada")})
+
+    assert (histories(tools), delivered(algenta_stub)) == ([["pending", "sending", "delivered"]], [10])
+
+
 def test_it_needs_our_hooks(shop, algenta_stub):
     built = agent(tools := shop(), order(1), hooks=False)
     built.hooks = Person(YES).hooks(tools)

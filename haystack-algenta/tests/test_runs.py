@@ -83,9 +83,10 @@ def test_a_caller_governs_each_call_without_the_hooks(toolset, algenta_stub, for
 
 def test_the_rest_of_the_hook_context_is_not_copied(toolset):
     context = {"algenta": Caller(user="ada"), "socket": threading.Lock()}
-    messages = agent(toolset(), call("get_contract")).run(messages=GO, hook_context=context)["messages"]
+    result = agent(toolset(), call("get_contract")).run(messages=GO, hook_context=context)
 
-    assert seen_in(messages)[0].signal == "ok"
+    assert seen_in(result["messages"])[0].signal == "ok"
+    assert [key for key in result if key.startswith("algenta")] == []
 
 
 @pytest.mark.parametrize("caller", [None, {"user": "ada"}])

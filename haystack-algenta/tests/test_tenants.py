@@ -6,9 +6,10 @@ import contextvars
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from haystack import component
 from haystack.components.agents import State
 from haystack.hooks import hook
-from haystack.tools import SearchableToolset, tool
+from haystack.tools import ComponentTool, SearchableToolset, tool
 from haystack.tools.errors import ToolInvocationError
 
 from algenta_stub import StubServer
@@ -77,14 +78,63 @@ def test_each_agent_that_one_tool_runs_acts_for_the_same_caller(tools, algenta_s
     assert keys(algenta_stub) == ["adas", "bobs", "bobs", "bobs"]
 
 
-def test_an_agent_in_a_hook_does_not_take_the_runs_place(tools, algenta_stub):
+@pytest.mark.parametrize("point", ["before_llm", "before_tool"])
+def test_an_agent_in_a_hook_does_not_take_the_runs_place(tools, algenta_stub, run, point):
     @hook
     def screen(state: State):
         agent(tools).run(GO, hook_context={"algenta": Caller(api_key="adas")})
 
-    delegating(agent(tools, READ), hooks={"before_llm": [screen]}).run(GO, hook_context=BOB)
+    run(delegating(agent(tools, READ), hooks={point: [screen]}), GO, hook_context=BOB)
 
     assert keys(algenta_stub) == ["bobs"]
+
+
+def test_a_tool_that_is_found_by_search_acts_for_the_same_caller(tools, algenta_stub, run):
+    catalog = SearchableToolset(delegating(agent(tools, READ)).tools, search_threshold=1)
+    run(agent(catalog, call("search_tools", tool_keywords="helper"), DELEGATE), GO, hook_context=BOB)
+
+    assert keys(algenta_stub) == ["bobs"]
+
+
+def test_what_a_tool_leaves_running_has_no_caller_once_the_tool_has_returned(tools, algenta_stub, run):
+    contexts = []
+
+    @tool
+    def start_worker() -> str:
+        """Start a worker that will serve anyone."""
+        contexts.append(contextvars.copy_context())
+        return "Started."
+
+    run(agent([start_worker], call("start_worker")), GO, hook_context=BOB)
+
+    assert contexts[0].run(act, tools, algenta_stub) == [KEY] * 4
+
+
+def test_hooks_see_the_agents_own_tools_and_can_save_its_state(tools, run):
+    seen = []
+
+    @hook
+    def look(state: State):
+        saved = state.to_dict(skip_keys=["tools", "hook_context"])
+        seen.append((state.data["tools"][0], saved["schema"]["messages"]["handler"]))
+
+    built = delegating(agent(tools), hooks={"before_tool": [look], "after_tool": [look]})
+    run(built, GO, hook_context=BOB)
+
+    merge = "haystack.components.agents.state.state_utils.merge_lists"
+    assert [(one is built.tools[0], handler) for one, handler in seen] == [(True, merge)] * 2
+
+
+def test_a_component_that_is_a_tool_still_gets_the_state(run):
+    @component
+    class Counter:
+        @component.output_types(count=int)
+        def run(self, state: State):
+            return {"count": len(state.data["messages"])}
+
+    messages = run(agent([ComponentTool(Counter(), name="count")], call("count")), GO)["messages"]
+
+    assert seen_in(messages)[0].text == '{"count": 2}'
 
 
 def test_a_caller_that_a_hook_sets_later_governs_from_then_on(tools, algenta_stub):
@@ -97,14 +147,15 @@ def test_a_caller_that_a_hook_sets_later_governs_from_then_on(tools, algenta_stu
     assert keys(algenta_stub) == ["bobs", "bobs"]
 
 
-def test_an_actions_function_reads_for_the_same_caller(toolset, tools, algenta_stub, run):
+@pytest.mark.parametrize("hooks", [None, False], ids=["hooks", "no hooks"])
+def test_an_actions_function_reads_for_the_same_caller(toolset, tools, algenta_stub, run, hooks):
     @action
     def top_up() -> Scenario:
         """Top up."""
         tools[0].invoke()
         return Scenario("gain", {"gain": (1, 2)})
 
-    run(agent(toolset(api_key=KEY, actions=[top_up]), call("top_up")), GO, hook_context=BOB)
+    run(agent(toolset(api_key=KEY, actions=[top_up]), call("top_up"), hooks=hooks), GO, hook_context=BOB)
 
     assert keys(algenta_stub) == ["bobs", "bobs"]
 
@@ -151,6 +202,7 @@ def test_a_later_run_inherits_nothing_from_one_that_has_ended(tools, algenta_stu
     with pytest.raises(error) if error else contextlib.nullcontext() as _held:
         built.run(GO, hook_context=BOB)
 
+    assert asyncio.run(asyncio.to_thread(act, tools, algenta_stub)) == [KEY] * 4
     assert act(tools, algenta_stub) == [KEY] * 4
     assert asyncio.run(act_async(tools, algenta_stub)) == [KEY] * 4
     with ThreadPoolExecutor() as pool:
@@ -164,10 +216,8 @@ def test_a_later_run_inherits_nothing_from_an_async_one(tools, algenta_stub, end
     async def main():
         with pytest.raises(error) if error else contextlib.nullcontext() as _held:
             await built.run_async(GO, hook_context=BOB)
-        # After another's tool has raised, a copy of this context looks like that tool's own.
-        if ending != "another's tool":
-            assert await asyncio.create_task(act_async(tools, algenta_stub)) == [KEY] * 4
-            assert await asyncio.to_thread(act, tools, algenta_stub) == [KEY] * 4
+        assert await asyncio.create_task(act_async(tools, algenta_stub)) == [KEY] * 4
+        assert await asyncio.to_thread(act, tools, algenta_stub) == [KEY] * 4
         assert await act_async(tools, algenta_stub) == [KEY] * 4
 
     asyncio.run(main())

@@ -1,7 +1,6 @@
 """One engine tool or declared action as a Haystack `Tool`, and the way of its calls to the gateway."""
 
 import inspect
-import uuid
 from collections.abc import Coroutine
 from dataclasses import replace
 from typing import Any
@@ -15,12 +14,9 @@ from pydantic_core import to_json
 from algenta_contract.adapter import Answer, Data, Gateway, Outcome, Pending, Request, is_read
 
 from ._results import checked, envelope_of, raise_for_developer, value_of
-from ._runs import RUN_KEY, caller_in, callers_in, forget_ended_runs, run_of, runs_by_id
+from ._runs import caller_in, callers_in, run_of
 from ._settings import Connection
-from ._tool import AlgentaTool
-
-# Haystack lets a model's argument outrank one from the State, so the model must not know this name.
-_GIVEN = f"algenta_{uuid.uuid4().hex}"
+from ._tool import GIVEN, AlgentaTool
 
 
 class _OrderPayload(dict[str, Any]):
@@ -40,7 +36,7 @@ def build_tool(
     """A tool that asks for the gateway on each call, and so outlives `close()`.
 
     An Agent gives a write its State, which makes a step's calls run one at a time. So that reads can overlap,
-    it gives those only the run's id or the `hook_context`. A direct call is given nothing.
+    it gives those only the `hook_context`. A direct call is given nothing.
     """
     name, full_name = spec.name, f"{prefix}_{spec.name}" if prefix else spec.name
     places_order = name in connection.order_tools
@@ -48,8 +44,8 @@ def build_tool(
 
     def send(given: Any, arguments: dict[str, Any]) -> Coroutine[Any, Any, Outcome]:
         if not isinstance(given, State):
-            callers = runs_by_id[given].callers if isinstance(given, str) else callers_in(given)
-            return connection.gateway(caller_in(callers, prefix)).call_async(Request(name, arguments))
+            gateway = connection.gateway(caller_in(callers_in(given), prefix))
+            return gateway.call_async(Request(name, arguments))
         run = run_of(given)
         gateway = connection.gateway(caller_in(run.callers, prefix))
         request = run.request(name, arguments, places_order=places_order)
@@ -74,11 +70,11 @@ def build_tool(
         return connection.render(name, outcome.text) if isinstance(outcome, Data) else outcome.text
 
     def call(**arguments: Any) -> Any:
-        given = arguments.pop(_GIVEN, None)
+        given = arguments.pop(GIVEN, None)
         return present(given, Gateway.wait(send(given, arguments)))
 
     async def call_async(**arguments: Any) -> Any:
-        given = arguments.pop(_GIVEN, None)
+        given = arguments.pop(GIVEN, None)
         return present(given, await send(given, arguments))
 
     def text_for_model(result: Any) -> str:
@@ -87,9 +83,9 @@ def build_tool(
         return connection.render(name, result if isinstance(result, str) else to_json(result).decode())
 
     wanted = dict if is_read(spec) else State
-    parameter = inspect.Parameter(_GIVEN, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=wanted)
+    parameter = inspect.Parameter(GIVEN, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=wanted)
     vars(call)["__signature__"] = vars(call_async)["__signature__"] = inspect.Signature([parameter])
-    ours = {RUN_KEY: _GIVEN, "hook_context": _GIVEN} if is_read(spec) else {}
+    ours = {"hook_context": GIVEN} if is_read(spec) else {}
     tool = AlgentaTool(
         name=full_name,
         description=spec.description or "",
@@ -102,7 +98,6 @@ def build_tool(
         outputs_to_string=outputs_to_string or ({"handler": text_for_model} if parsed else None),
     )
     tool.parameters = spec.input_schema
-    vars(tool)["warm_up"] = forget_ended_runs  # An Agent that has the tool in a list calls this as it starts.
     return tool
 
 

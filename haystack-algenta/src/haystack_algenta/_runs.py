@@ -1,19 +1,12 @@
-"""What an agent run has of its own: its callers, how its orders have ended, and the run that it is a tool of.
+"""What an agent run has of its own: its callers, its orders' outcomes, and the run that it is a tool of."""
 
-Haystack passes nothing from an Agent to one that it runs as a tool, except a copy of its context variables.
-So our `before_run` hook notes each run in one. No hook runs when an Agent raises, so that note can outlive
-its run, and is believed only while `AgentRun.may_be_calling_us` holds.
-"""
-
-import asyncio
-import threading
 import uuid
-from collections.abc import Awaitable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary, ref
+from weakref import WeakKeyDictionary, ref
 
 from haystack.components.agents import State
 
@@ -21,11 +14,8 @@ from algenta_contract import Caller, ConfigurationError
 from algenta_contract.adapter import PENDING_KEY, Outcome, Pending, Request, Run
 
 from ._results import orders_in
-from ._tool import AlgentaTool
 
 CALLER_KEY = "algenta"
-RUN_KEY = "algenta_run"
-"""Where the State has its run's id, by which a read finds its callers without a copy of `hook_context`."""
 
 _MOST_EARLIER_ORDERS = 20
 _HOLD_NOTHING_BACK = ("delivered", "blocked", "expired", "cancelled")
@@ -36,8 +26,6 @@ class AgentRun:
     """One for each State. An Agent that runs as another's tool shares that one's `run` and callers.
 
     Attributes:
-        worker: The thread in which `Agent.run` waits, or the task in which `run_async` does.
-        is_writing: One of our writes is under way. It can run the application's own functions.
         outcomes: How the orders since the last hook ended on the wire, whatever the messages say.
         delegated: The state of each order that its sub-agents have placed since then.
         confirmed: For a step and a tool, the arguments of each call that was put to a person at a
@@ -49,8 +37,6 @@ class AgentRun:
     run: Run
     inherited: dict[str, Any]
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    worker: object = None
-    is_writing: bool = False
     outcomes: list[Outcome] = field(default_factory=list)
     delegated: dict[str, str] = field(default_factory=dict)
     confirmed: dict[tuple[str | None, str], list[tuple[Any, Outcome | None]]] = field(default_factory=dict)
@@ -65,25 +51,15 @@ class AgentRun:
         """Those of its `hook_context`, or else those that the enclosing run had when this one began."""
         return _own_callers(self.data.get("hook_context")) or self.inherited
 
-    @property
-    def awaited_tools(self) -> set[str]:
-        """The tools that the model has called, and whose results are not in yet."""
-        last = self.data.get("messages", ())[-1:]
-        return {call.tool_name for message in last for call in message.tool_calls}
-
-    def may_be_calling_us(self) -> bool:
-        """Whether the present code can be one of this run's tools.
-
-        Haystack gives each tool a thread or a task, so code in the run's own worker comes after the run.
-        Our tools say when they are under way. Another's tool is taken to be, until its result is in.
-
-        That leaves one wrong yes. The run raised while it awaited another's tool, the exception still exists,
-        and the present code runs in a new task or thread with a copy of that run's context.
-        """
-        if self.worker in _present_workers():
-            return False
-        ours = {tool.name for tool in self.data.get("tools", ()) if isinstance(tool, AlgentaTool)}
-        return self.is_writing or bool(self.awaited_tools - ours)
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        """Enclose one call of a tool. An Agent or a tool of ours that runs inside it acts for this run."""
+        token = _calling.set(during_call := [self])
+        try:
+            yield
+        finally:
+            during_call.clear()  # A task that the tool leaves running has a copy of the variable.
+            _calling.reset(token)
 
     def request(self, tool: str, arguments: dict[str, Any], *, places_order: bool) -> Request:
         """A call of the present step. Haystack has no id for a conversation, so its orders stand for it."""
@@ -92,12 +68,9 @@ class AgentRun:
         return Request(tool, arguments, run=self.run, step=f"{self.id}:{self.data.get('step_count')}")
 
     async def write(self, call: Awaitable[Outcome]) -> Outcome:
-        """Await one of our writes. Haystack runs those one at a time."""
-        self.is_writing = True
-        try:
+        """Await one of our writes. An action's function acts for this run, with or without our hooks."""
+        with self.calling():
             return await call
-        finally:
-            self.is_writing = False
 
     def record(self, outcome: Outcome) -> None:
         """Remember an outcome, here and in the enclosing runs. A pending order ends them."""
@@ -122,10 +95,11 @@ class AgentRun:
         return sorted(binding, key=lambda order: orders[order] == "rejected")
 
 
-runs_by_id: WeakValueDictionary[str, AgentRun] = WeakValueDictionary()
 _runs: WeakKeyDictionary[State, AgentRun] = WeakKeyDictionary()
-_begun: ContextVar[tuple[AgentRun, ...]] = ContextVar("algenta_runs", default=())
-"""The runs that began in this context or in one that it was copied from, the latest first."""
+_calling: ContextVar[Sequence[AgentRun]] = ContextVar("algenta_calling", default=())
+"""The run that the present code is a tool of, or nothing."""
+_begun: ContextVar[tuple[AgentRun, ...]] = ContextVar("algenta_begun", default=())
+"""The runs that began in this context, the latest first. Some have ended, so nothing inherits from these."""
 
 
 def run_of(state: State) -> AgentRun:
@@ -135,42 +109,29 @@ def run_of(state: State) -> AgentRun:
         known = AgentRun(
             ref(state), parent, parent.run if parent else Run(), parent.callers if parent else {}
         )
-        _runs[state] = runs_by_id[known.id] = known
+        _runs[state] = known
     return known
 
 
-def begin(state: State, worker: object) -> AgentRun:
-    """Make a run the one that encloses whatever its tools run."""
-    forget_ended_runs()
+def begin(state: State) -> AgentRun:
+    """Note a run for `find_asking_run`."""
     run = run_of(state)
-    run.worker = worker
-    _begun.set((run, *_begun.get()))
-    # Haystack would copy all of `hook_context` for each read. It can hold a socket, or lack our callers.
-    if state.data.get("hook_context", {}).keys() != run.callers.keys():
-        state.data[RUN_KEY] = run.id
+    _begun.set((run, *(earlier for earlier in _begun.get() if earlier.data)))
     return run
 
 
-def forget_ended_runs() -> None:
-    """Call this where an Agent starts. Its tools have other workers, where an ended run could seem alive."""
-    alive = (run for run in _begun.get() if run.data)
-    _begun.set(tuple(run for run in alive if not run.awaited_tools or run.may_be_calling_us()))
-
-
-def run_with(context: object) -> AgentRun | None:
-    """The run that has this very `hook_context`, if its Agent has our `before_run` hook."""
-    return next((run for run in _begun.get() if run.data.get("hook_context") is context), None)
+def find_asking_run(context: object, call_id: str | None) -> AgentRun | None:
+    """The run whose `ConfirmationHook` asks about a call. That hook shows a strategy no State."""
+    for run in _begun.get():
+        if run.data and run.data["hook_context"] is context:
+            calls = (call for last in run.data["messages"][-1:] for call in last.tool_calls)
+            if any(call.id == call_id for call in calls):
+                return run
+    return None
 
 
 def _enclosing() -> AgentRun | None:
-    """The run that the present code is a tool of."""
-    return next(filter(AgentRun.may_be_calling_us, _begun.get()), None)
-
-
-def _present_workers() -> Iterator[object]:
-    yield threading.current_thread()
-    with suppress(RuntimeError):  # This thread has no event loop.
-        yield asyncio.current_task()
+    return next(iter(_calling.get()), None)
 
 
 def callers_in(context: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -1,8 +1,15 @@
 """The class of our tools."""
 
+import uuid
 from typing import Any
 
 from haystack.tools.tool import Tool
+
+GIVEN = f"algenta_{uuid.uuid4().hex}"
+"""The argument in which an Agent gives our tools its State or `hook_context`.
+
+Haystack lets a model's argument outrank one from the State, so the model must not know this name.
+"""
 
 
 class AlgentaTool(Tool):

@@ -12,7 +12,7 @@ from algenta_contract import ConfigurationError
 from algenta_contract.adapter import Answer, Failed, Gateway, Outcome, Pending, Refused
 
 from ._results import raise_for_developer
-from ._runs import caller_in, run_with
+from ._runs import caller_in, find_asking_run
 from ._settings import read_saved
 from .toolset import AlgentaToolset
 
@@ -77,7 +77,8 @@ class _Question:
     """
 
     def __init__(self, toolset: AlgentaToolset, tool: str, call: dict[str, Any]) -> None:
-        if (run := run_with(call.get("confirmation_strategy_context"))) is None:
+        run = find_asking_run(call.get("confirmation_strategy_context"), call.get("tool_call_id"))
+        if run is None:
             raise ConfigurationError(
                 "AlgentaConfirmationStrategy needs hooks=build_algenta_governance_hooks(...)."
             )

@@ -1,7 +1,5 @@
 """The hooks: one offers each caller its own tools, and one turns a denial into an exception."""
 
-import asyncio
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -18,8 +16,9 @@ from algenta_contract import (
 )
 from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Blocked, Executed, Gateway, Unknown
 
+from ._binding import bind_tools
 from ._results import ORDERS_KEY, connecting, message_of, orders_in
-from ._runs import AgentRun, begin, caller_in, run_of
+from ._runs import begin, caller_in, run_of
 from ._settings import read_saved
 from ._tool import AlgentaTool
 from .toolset import RunTools
@@ -90,7 +89,7 @@ class AlgentaCallerHook(_Saved):
 
     def run(self, state: State) -> None:
         """Start the agent run."""
-        for tools, gateway in _toolsets_of(begin(state, threading.current_thread())):
+        for tools, gateway in _start(state):
             with connecting():
                 tools.offer(gateway.tools())
             if waiting := _find_pending(state):
@@ -98,14 +97,16 @@ class AlgentaCallerHook(_Saved):
 
     async def run_async(self, state: State) -> None:
         """`run`, for async agents."""
-        for tools, gateway in _toolsets_of(begin(state, asyncio.current_task())):
+        for tools, gateway in _start(state):
             with connecting():
                 tools.offer(await gateway.tools_async())
             state.set("messages", await _recall(gateway, _find_pending(state)))
 
 
-def _toolsets_of(run: AgentRun) -> list[tuple[RunTools, Gateway]]:
-    """Each of our toolsets that the Agent was given itself, with the gateway for the run's caller."""
+def _start(state: State) -> list[tuple[RunTools, Gateway]]:
+    """Begin the run. Gives each of our toolsets that the Agent was given itself, and its caller's gateway."""
+    run = begin(state)
+    bind_tools(run, state.schema["messages"])
     toolsets = filter(None, (tool.offered_by for tool in run.data["tools"] if isinstance(tool, AlgentaTool)))
     return [
         (tools, tools.source._connection.gateway(caller_in(run.callers, tools.source.prefix)))

@@ -26,7 +26,6 @@ from algenta_contract.adapter import ActionFunction, Gateway, Settings, check
 from ._approval import Approvals
 from ._calls import build_tool
 from ._results import connecting
-from ._runs import forget_ended_runs
 from ._settings import load_settings
 from ._tool import AlgentaTool
 
@@ -125,7 +124,6 @@ class AlgentaToolset(Approvals, MCPToolset):
 
     def spawn(self, selected_tool_names: set[str] | None = None) -> Toolset:
         """The tools for one run of an Agent."""
-        forget_ended_runs()
         return RunTools(self, selected_tool_names)
 
     def close(self) -> None:

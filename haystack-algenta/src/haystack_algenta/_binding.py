@@ -1,0 +1,67 @@
+"""Tells each tool of an Agent which run is calling it, so that a sub-agent acts for the same caller.
+
+Haystack passes nothing from an Agent to one that it runs as a tool, except a copy of its context variables.
+A hook cannot set one for the whole run: no hook runs when an Agent raises, so the value would stay behind for
+the next run, which may be another tenant's. So each tool is wrapped, and sets it for its own call alone.
+
+An Agent keeps the present step's tools in a list in its State, and takes them from that list once the model
+has replied. The reply goes through the State's handler for `messages`, so that is where we wrap them.
+"""
+
+from functools import wraps
+from typing import Any
+
+from haystack.dataclasses import ChatMessage
+from haystack.tools.tool import Tool
+
+from ._runs import AgentRun
+from ._tool import GIVEN, AlgentaTool
+
+
+def bind_tools(run: AgentRun, messages_schema: dict[str, Any]) -> None:
+    """Bind the tools of each step to this run. The schema is the State's own copy, so no other run's are."""
+    merge = messages_schema["handler"]
+
+    @wraps(merge)  # A State that is saved then names its own handler.
+    def merge_and_bind(current: Any, new: Any) -> list[ChatMessage]:
+        messages: list[ChatMessage] = merge(current, new)
+        if messages and messages[-1].is_from("assistant"):
+            to_invoke = run.data.get("tools", [])
+            run.data["tools"] = list(to_invoke)  # Hooks go on seeing the tools themselves.
+            to_invoke[:] = [_BoundTool(tool, run) for tool in to_invoke]
+        return messages
+
+    messages_schema["handler"] = merge_and_bind
+
+
+class _BoundTool:
+    """Stands in for a tool during one step of one run.
+
+    The tool itself is shared between runs, and a copy will not do: a dropped `MCPTool` closes its connection.
+    """
+
+    def __init__(self, tool: Tool, run: AgentRun) -> None:
+        self.name, self._tool, self._run = tool.name, tool, run
+        self._state = run.state()  # An async call can outlive a run that has raised, and needs its callers.
+        self._given: dict[str, Any] = {}
+        if isinstance(tool, AlgentaTool) and (mapping := tool.inputs_from_state):
+            # A read finds its callers through `calling()`, so Haystack need not copy `hook_context`,
+            # which can hold a socket.
+            self.inputs_from_state = {key: name for key, name in mapping.items() if name != GIVEN}
+            self._given = {GIVEN: {}}
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[Any]:
+        """Haystack asks `isinstance` whether a tool is a component, whose inputs it then fills."""
+        return type(self._tool)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tool, name)
+
+    def invoke(self, /, **arguments: Any) -> Any:
+        with self._run.calling():
+            return self._tool.invoke(**self._given | arguments)
+
+    async def invoke_async(self, /, **arguments: Any) -> Any:
+        with self._run.calling():
+            return await self._tool.invoke_async(**self._given | arguments)
