@@ -4,20 +4,22 @@ import asyncio
 from contextlib import suppress
 
 import pytest
-from pydantic_ai import Agent, DeferredToolRequests, ModelRetry
+from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, Tool
+from pydantic_ai.capabilities import Capability, Hooks
 
 from algenta_stub import StubServer
 from algenta_stub.scripted import HOOK, KEY, call
 from algenta_stub.scripted.pydantic_ai import run_agent, scripted
-from pydantic_ai_algenta import AlgentaToolset, Caller, Guardrails
+from pydantic_ai_algenta import Algenta, AlgentaToolset, Caller, Guardrails
 from pydantic_helpers import restock
 
 TENANTS_KEY = "de_test_fedcba9876543210"
+OTHERS_KEY = "de_test_0000000000000000"
 
 
 @pytest.fixture
 def stub():
-    with StubServer(api_key=[KEY, TENANTS_KEY]) as stub:
+    with StubServer(api_key=[KEY, TENANTS_KEY, OTHERS_KEY]) as stub:
         yield stub
 
 
@@ -29,6 +31,12 @@ def build(url, **options):
 def keys_used(stub):
     sent = (request for request in stub.requests if request.tool == "execute_decision")
     return [request.headers["authorization"].removeprefix("Bearer ") for request in sent]
+
+
+def keys_by_amount(stub):
+    return {
+        sent.arguments["metadata"]["order"]["amount"]: sent.key for sent in stub.calls("execute_decision")
+    }
 
 
 def order(quantity):
@@ -118,12 +126,8 @@ def test_direct_calls_that_share_a_session_each_have_their_own_caller(stub):
         await asyncio.gather(*(agent.run("Go.", model=model, deps=key) for key, model in models.items()))
 
     asyncio.run(main())
-    sent = (request for request in stub.requests if request.tool == "execute_decision")
 
-    assert {r.arguments["metadata"]["order"]["amount"]: r.headers["authorization"] for r in sent} == {
-        1: f"Bearer {KEY}",
-        2: f"Bearer {TENANTS_KEY}",
-    }
+    assert keys_by_amount(stub) == {1: KEY, 2: TENANTS_KEY}
 
 
 def test_a_direct_call_outside_a_run_has_no_caller_to_act_for(stub):
@@ -177,3 +181,144 @@ def test_another_engine_never_gets_the_callers_key(stub):
 
         assert keys_used(other) == [KEY]
         assert TENANTS_KEY not in str([dict(request.headers) for request in other.requests])
+
+
+def tenant_options(stub):
+    """The options of a toolset whose runs have their tenant's key as deps."""
+    return {
+        "base_url": stub.url,
+        "api_key": KEY,
+        "profile": "execute",
+        "actions": [restock],
+        "guardrails": Guardrails(HOOK),
+        "caller": lambda ctx: Caller(api_key=ctx.deps),
+    }
+
+
+def always(toolset):
+    return lambda ctx: toolset
+
+
+DEFERRED = {"id": "shop", "description": "Orders tea.", "defer_loading": True}
+LOAD = call("load_capability", id="shop")
+
+OPENINGS = {
+    "at the start": lambda options: ({"toolsets": [AlgentaToolset(**options)]}, []),
+    "in each step": lambda options: ({"toolsets": [lambda ctx: AlgentaToolset(**options)]}, []),
+    "in the first step": lambda options: ({"toolsets": [always(AlgentaToolset(**options))]}, []),
+    "on loading": lambda options: ({"capabilities": [Algenta(**options, **DEFERRED)]}, [LOAD]),
+    "never loaded": lambda options: ({"capabilities": [Algenta(**options, **DEFERRED)]}, []),
+    "prefixed": lambda options: ({"capabilities": [Algenta(**options, **DEFERRED).prefix_tools("eu")]}, []),
+    "in another capability": lambda options: (
+        {"capabilities": [Capability(toolsets=[AlgentaToolset(**options)], **DEFERRED)]},
+        [LOAD],
+    ),
+}
+
+
+@pytest.fixture(params=OPENINGS)
+def outer_agent(request, stub):
+    """Builds a tenant's agent, in each of the ways that Pydantic AI opens a toolset."""
+
+    def outer_agent(*steps, **options):
+        given, first = OPENINGS[request.param](tenant_options(stub))
+        return Agent(scripted(*first, *steps), **given, **options)
+
+    return outer_agent
+
+
+def test_however_the_toolset_is_opened_a_sub_agent_has_its_key_and_limit(outer_agent, stub):
+    async def delegate(quantity: int):
+        await order_in_an_agent(build(stub.url, guardrails=Guardrails(HOOK, max_executions=2)), quantity)
+
+    steps = (call("delegate", quantity=n) for n in (1, 2, 3))
+    asyncio.run(outer_agent(*steps, tools=[delegate]).run("Go.", deps=TENANTS_KEY))
+
+    assert keys_used(stub) == [TENANTS_KEY] * 2
+
+
+def test_the_caller_passes_through_an_agent_without_a_toolset_and_a_thread(outer_agent, stub):
+    def buy():
+        asyncio.run(order_in_an_agent(build(stub.url), 1))
+
+    async def delegate():
+        await Agent(scripted(call("buy")), tools=[buy]).run("Go.")
+
+    asyncio.run(outer_agent(call("delegate"), tools=[delegate]).run("Go.", deps=TENANTS_KEY))
+
+    assert keys_used(stub) == [TENANTS_KEY]
+
+
+def test_an_output_function_hands_the_caller_on(outer_agent, stub):
+    async def hand_off(quantity: int):
+        await order_in_an_agent(build(stub.url), quantity)
+        return "Done."
+
+    agent = outer_agent(call("final_result", quantity=1), output_type=hand_off)
+    asyncio.run(agent.run("Go.", deps=TENANTS_KEY))
+
+    assert keys_used(stub) == [TENANTS_KEY]
+
+
+def test_runs_at_the_same_time_are_not_each_others_parents(outer_agent, stub):
+    keys, all_open, all_sent = {1: TENANTS_KEY, 2: OTHERS_KEY}, asyncio.Barrier(3), asyncio.Barrier(3)
+
+    async def order_among_others(quantity: int):
+        await all_open.wait()
+        await order_in_an_agent(build(stub.url), quantity)
+        await all_sent.wait()
+
+    def start(quantity):
+        agent = outer_agent(call("order_among_others", quantity=quantity), tools=[order_among_others])
+        return agent.run("Go.", deps=keys[quantity])
+
+    async def main():
+        await asyncio.gather(start(1), start(2), order_among_others(3))
+
+    asyncio.run(main())
+
+    assert keys_by_amount(stub) == {**keys, 3: KEY}
+
+
+def test_a_run_that_follows_in_the_same_task_is_its_own(outer_agent, stub):
+    async def main():
+        await outer_agent(call("rest"), tools=[Tool(lambda: None, name="rest")]).run("Go.", deps=TENANTS_KEY)
+        await order_in_an_agent(build(stub.url), 1)
+
+    asyncio.run(main())
+
+    assert keys_used(stub) == [KEY]
+
+
+def test_a_task_that_a_tool_starts_has_the_caller_in_later_steps(outer_agent, stub):
+    tasks, go = [], asyncio.Event()
+
+    async def order_later():
+        await go.wait()
+        await order_in_an_agent(build(stub.url), 1)
+
+    async def start():
+        tasks.append(asyncio.create_task(order_later()))
+
+    async def finish():
+        go.set()
+        await tasks[0]
+
+    agent = outer_agent(call("start"), call("finish"), tools=[start, finish])
+    asyncio.run(agent.run("Go.", deps=TENANTS_KEY))
+
+    assert keys_used(stub) == [TENANTS_KEY]
+
+
+def test_the_agents_own_hooks_still_run_once(outer_agent):
+    hooks, seen = Hooks(), []
+
+    @hooks.on.before_tool_execute
+    async def note(ctx, *, call, tool_def, args):
+        seen.append(call.tool_name)
+        return args
+
+    agent = outer_agent(call("rest"), call("rest"), tools=[Tool(lambda: None, name="rest")])
+    asyncio.run(agent.run("Go.", deps=TENANTS_KEY, capabilities=[hooks]))
+
+    assert seen.count("rest") == 2

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
 from pydantic_ai.tools import AgentDepsT
 
 from algenta_contract import ConfigurationError, Guardrails
 from algenta_contract.adapter import Settings
 
+from ._runs import join_run
 from ._toolset import OPTIONS, AlgentaToolset, Options
 
 _NO_GUARDRAILS: dict[str, Any] = {}
@@ -33,6 +35,10 @@ class Algenta(AbstractCapability[AgentDepsT], Options[AgentDepsT]):
     def get_toolset(self) -> AlgentaToolset[AgentDepsT]:
         """The toolset."""
         return self._toolset
+
+    async def for_run(self, ctx: RunContext[AgentDepsT]) -> AbstractCapability[AgentDepsT]:
+        """Keep a deferred capability's caller in force, whether or not the model loads it."""
+        return CombinedCapability([self, _KeepCaller(self._toolset)]) if self.defer_loading else self
 
     @classmethod
     def from_spec(
@@ -62,6 +68,17 @@ class Algenta(AbstractCapability[AgentDepsT], Options[AgentDepsT]):
         paths = [actions] if isinstance(actions, str) else actions
         settings["actions"] = [_find_code(path) for path in paths]
         return cls(**settings)
+
+
+@dataclass
+class _KeepCaller(AbstractCapability[Any]):
+    """Lets sub-agents find a toolset that is not loaded. A deferred capability's own hooks do not run."""
+
+    toolset: AlgentaToolset[Any]
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> Any:
+        with join_run(self.toolset._engine, ctx):
+            return await handler()
 
 
 def _find_code(path: str) -> Any:

@@ -1,14 +1,21 @@
 """An agent run, and the runs that enclose it. An agent that a tool delegates to is part of that run."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from pydantic_ai import RunContext
+from pydantic_ai.capabilities import CombinedCapability, WrapperCapability
+from pydantic_ai.tool_manager import ToolManager
 
 from algenta_contract import LedgerEntry, PendingExecution
 from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Outcome, Request, Run
+
+if TYPE_CHECKING:
+    from ._engine import EngineToolset
 
 Identity = dict[str, Any]
 """The `caller` and the credentials that an agent run has of its own."""
@@ -57,21 +64,28 @@ class RunState:
             self.evidence[entry.decision_id or entry.run_id] = entry.model_copy(update={"result": None})
 
 
-@dataclass
+@dataclass(eq=False)
 class OpenRun:
-    """One toolset's part in an agent run that is under way."""
+    """One toolset's part in an agent run. While it is entered, code in that context can find it.
 
-    toolset_id: str
+    Attributes:
+        identify: Gives the run's caller and credentials.
+        entries: How often it is entered. A task can outlive the run, and must then find it closed.
+    """
+
+    toolset_id: str | None
     engine: str
     run_id: str | None
     state: RunState
     identify: Callable[[], Awaitable[Identity]]
-    is_open: bool = False
+    entries: int = 0
 
-    def open(self) -> None:
-        """Let the tools of this run find it. They run in copies of the present context."""
-        self.is_open = True
-        _open_runs.set((*(run for run in _open_runs.get() if run.is_open and run is not self), self))
+    def __enter__(self) -> None:
+        self.entries += 1
+        _open_runs.set((*(run for run in _open_runs.get() if run.entries and run is not self), self))
+
+    def __exit__(self, *error: object) -> None:
+        self.entries -= 1
 
 
 _open_runs: ContextVar[tuple[OpenRun, ...]] = ContextVar("algenta_runs", default=())
@@ -79,6 +93,51 @@ _open_runs: ContextVar[tuple[OpenRun, ...]] = ContextVar("algenta_runs", default
 
 def find_enclosing(engine: str, toolset_id: str | None, run_id: str | None) -> OpenRun | None:
     """The nearest other run that has a toolset on this engine. Of several, it prefers the same id."""
-    runs = [run for run in _open_runs.get() if run.is_open and run.engine == engine and run.run_id != run_id]
+    runs = [run for run in _open_runs.get() if run.entries and run.engine == engine and run.run_id != run_id]
     nearest = [run for run in runs if run.run_id == runs[-1].run_id]
     return max(nearest, key=lambda run: run.toolset_id == toolset_id, default=None)
+
+
+def join_run(toolset: "EngineToolset", ctx: RunContext[Any]) -> OpenRun:
+    """A toolset's part in a run. A toolset that is built anew in each step takes over the last one's."""
+    enclosing = find_enclosing(toolset.engine, toolset.id, ctx.run_id)
+    key = toolset.id, toolset.engine, ctx.run_id
+    identify = partial(toolset.identify, ctx, enclosing)
+    late_runs = _LateRuns.of(ctx.tool_manager) if ctx.tool_manager else []
+    for run in (*late_runs, *_open_runs.get()):
+        if (run.toolset_id, run.engine, run.run_id) == key:
+            run.identify = identify
+            return run
+    run = OpenRun(*key, enclosing.state if enclosing else RunState.of(ctx), identify)
+    late_runs.append(run)
+    return run
+
+
+@dataclass
+class _LateRuns(WrapperCapability[Any]):
+    """Shows a run's tools and output functions the toolsets that were opened after the run began.
+
+    Pydantic AI enters such a toolset in a task of its own, whose context no tool inherits. But it calls
+    every tool through its tool manager's capability, and hands that on from step to step.
+    """
+
+    runs: list[OpenRun] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, manager: ToolManager[Any]) -> list[OpenRun]:
+        """The list for a manager's run. The first use puts this capability round the manager's own."""
+        if not isinstance(manager.root_capability, cls):
+            manager.root_capability = cls(manager.root_capability or CombinedCapability([]))
+        return manager.root_capability.runs
+
+    async def wrap_tool_execute(self, ctx: RunContext[Any], **call: Any) -> Any:
+        return await self._within_runs(super().wrap_tool_execute(ctx, **call))
+
+    async def wrap_output_process(self, ctx: RunContext[Any], **call: Any) -> Any:
+        return await self._within_runs(super().wrap_output_process(ctx, **call))
+
+    async def _within_runs(self, work: Awaitable[Any]) -> Any:
+        with ExitStack() as stack:
+            for run in self.runs:
+                stack.enter_context(run)
+            return await work

@@ -36,7 +36,7 @@ from algenta_contract.adapter import (
 from . import _durable
 from ._engine import EngineToolset
 from ._history import find_answers
-from ._runs import OpenRun, RunState, find_enclosing
+from ._runs import OpenRun, RunState, join_run
 from ._signals import correct_rejection, signal
 from ._units import UNIT_KEY, MakeCall, RecordAnswer, Unit, results, units
 from ._wrapped import as_mcp
@@ -143,23 +143,18 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
     async def for_run(self, ctx: RunContext[AgentDepsT]) -> Self:
         """A copy for one agent run. If a tool of another run has started it, it is part of that one."""
         clone = self._around(await self.wrapped.for_run(ctx))
-        inner = clone._engine
-        enclosing = find_enclosing(inner.engine, self.id, ctx.run_id)
-        state = enclosing.state if enclosing else RunState.of(ctx)
-        clone._run = OpenRun(
-            self.id, inner.engine, ctx.run_id, state, partial(inner.identify, ctx, enclosing)
-        )
+        clone._run = join_run(clone._engine, ctx)
         return clone
 
     async def __aenter__(self) -> Self:
         await super().__aenter__()
         if self._run:
-            self._run.open()
+            self._run.__enter__()
         return self
 
     async def __aexit__(self, *args: Any) -> bool | None:
         if self._run:
-            self._run.is_open = False
+            self._run.__exit__()
         return await super().__aexit__(*args)
 
     async def for_run_step(self, ctx: RunContext[AgentDepsT]) -> Self:
