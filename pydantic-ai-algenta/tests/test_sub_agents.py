@@ -322,3 +322,20 @@ def test_the_agents_own_hooks_still_run_once(outer_agent):
     asyncio.run(agent.run("Go.", deps=TENANTS_KEY, capabilities=[hooks]))
 
     assert seen.count("rest") == 2
+
+
+def test_two_users_whose_runs_one_task_advances_each_get_their_order(stub):
+    toolset = build(stub.url)
+
+    async def main():
+        async with Agent(scripted(order(1)), toolsets=[toolset]).iter("Go.", user_id="ann") as anns:
+            await Agent(scripted(order(1)), toolsets=[toolset]).run("Go.", user_id="bob")
+            async for _ in anns:
+                pass
+
+    asyncio.run(main())
+
+    assert [(placed.user, placed.status) for placed in toolset.orders.find()] == [
+        ("bob", "delivered"),
+        ("ann", "delivered"),
+    ]

@@ -43,10 +43,16 @@ class RunState:
     def request(self, name: str, arguments: dict[str, Any], ctx: RunContext[Any]) -> Request:
         """The call that a context stands for."""
         given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, Mapping) else {}
-        by, shown = given.get("approved_by"), given.get(PENDING_KEY)
-        approval = ctx.tool_call_approved, by and str(by), shown and PendingExecution.model_validate(shown)
+        approver, shown = given.get("approved_by"), given.get(PENDING_KEY)
+        # A run that starts inside another shares its state, but may name a user of its own.
+        run = replace(self.run, user=str(ctx.user_id)) if ctx.user_id else self.run
         step = f"{ctx.run_id}:{ctx.run_step}"
-        return Request(name, arguments, ctx.tool_call_id, self.run, step, *approval)
+        approval = (
+            ctx.tool_call_approved,
+            approver and str(approver),
+            shown and PendingExecution.model_validate(shown),
+        )
+        return Request(name, arguments, ctx.tool_call_id, run, step, *approval)
 
     def for_another_worker(self, request: Request) -> Request:
         """The call with what a worker needs that has another ledger. It does not grow with the run."""
