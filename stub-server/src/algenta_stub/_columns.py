@@ -4,6 +4,7 @@ DuckDB's own guess reads `1.250` as 1.25 in any file, `12E3` as 12000 and `01/02
 are read as text, and a column is converted only if all its cells fit one notation.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,8 +14,9 @@ from ._tables import Kind, Table
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-TEXT_OF = r"trim(nfc_normalize(replace(replace({}::VARCHAR, chr(160), ' '), chr(8239), ' ')), E' \t\n')"
-"""SQL for a value as text, without the differences that nobody can see."""
+TEXT_OF = r"""CASE WHEN regexp_full_match({0}::VARCHAR, '[!-~]([ -~]*[!-~])?') THEN {0}::VARCHAR
+    ELSE trim(nfc_normalize(replace(replace({0}::VARCHAR, chr(160), ' '), chr(8239), ' ')), E' \t\n') END"""
+"""SQL for a value as text, without the differences that nobody can see. Plain ASCII skips the slow part."""
 
 _MISSING = "(?i)nan|n/?a|null|-"
 _DAY_FORMATS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
@@ -84,6 +86,10 @@ def _strip_amounts(connection: "DuckDBPyConnection", cell: str) -> str:
 
     Only the column's first currency goes, so that a column of several stays text and is never added up.
     """
+    # Each look for a sign reads the whole column. Most columns are bare numbers, or soon show a word.
+    odd = _find_first(connection, cell, f"NOT regexp_full_match({cell}, '-?[0-9.]+')")
+    if odd is None or (re.search("[a-df-z]", odd, re.IGNORECASE) and not re.fullmatch(_MISSING, odd)):
+        return cell
     text = cell
     if found := _find_first(connection, f"nullif(regexp_extract({cell}, '[$€£¥]'), '')", "true"):
         text = f"regexp_replace({text}, ' ?[{found}] ?', '')"
@@ -133,7 +139,9 @@ def _choose_mark(
 
 
 def _read_numbers(connection: "DuckDBPyConnection", cell: str, text: str, mark: str) -> Column:
-    digits = f"replace(regexp_replace({text}, '[^-+0-9eE{mark}]', '', 'g'), ',', '.')"
+    digits, separator = text, f"[^-+0-9eE{mark}]"
+    if _find_first(connection, text, f"regexp_matches({text}, '{separator}|,')"):
+        digits = f"replace(regexp_replace({text}, '{separator}', '', 'g'), ',', '.')"
     if _find_first(connection, cell, f"regexp_matches({digits}, '[.eE]')"):
         value = f"{digits}::DOUBLE"
     elif _find_first(connection, cell, f"{digits} NOTNULL AND TRY_CAST({digits} AS BIGINT) IS NULL"):

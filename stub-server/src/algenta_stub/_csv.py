@@ -68,11 +68,11 @@ def _take_header(connection: "DuckDBPyConnection", width: int) -> dict[str, str]
     """Move the rows below the header into the table `file`. Gives each column's SQL name, by its own."""
     cells = [f"t{index}" for index in range(width)]
     filled = f"list_count(list_filter([{', '.join(cells)}], lambda cell: cell != ''))"
-    connection.execute(f"DELETE FROM lines WHERE {filled} = 0")
+    connection.execute(f"DELETE FROM lines WHERE concat({', '.join(cells)}) = ''")
     # A title fills at most half as many cells as the usual row. pandas leaves its index without a name.
-    is_title = f"{filled} * 2 <= (SELECT median({filled}) FROM lines)" + (
-        " AND NOT (t0 = '' AND t1 != '')" if width == 2 else ""
-    )
+    is_title = f"{filled} * 2 <= (SELECT median({filled}) FROM (FROM lines LIMIT 2000))"
+    if width == 2:
+        is_title += " AND NOT (t0 = '' AND t1 != '')"
     found = connection.execute(
         f"""SELECT rowid, rowid > (SELECT min(rowid) FROM lines), * FROM lines
         WHERE ({is_title}) IS NOT TRUE ORDER BY rowid LIMIT 1"""
