@@ -32,4 +32,11 @@ def mcp_server(engine: Engine) -> Server[Any]:
         result = await run_in_threadpool(engine.call_tool, params.name, params.arguments or {}, key)
         return types.CallToolResult.model_validate(result)
 
-    return Server("algenta-stub", on_list_tools=list_tools, on_call_tool=call)
+    def get_schema(name: str) -> dict[str, Any] | None:
+        """Without this, the SDK lists every tool for each call, to check the call's headers."""
+        tool = engine.listing.tools.get(name)
+        return tool.input_schema if tool else None
+
+    return Server(
+        "algenta-stub", on_list_tools=list_tools, on_call_tool=call, get_tool_input_schema=get_schema
+    )
