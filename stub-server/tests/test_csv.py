@@ -44,8 +44,7 @@ def serve(tmp_path):
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace("\n", "\r"),
         CSV.replace("\n", "\r\n", 2),
-        pytest.param(CSV.encode("cp1252"), id="cp1252"),
-        CSV.replace(",", "\t").encode("utf-16"),
+        CSV.replace(",", "\t"),
         CSV.replace(",", ";"),
         CSV.replace(",", ";").replace(".", ","),
         CSV.replace(",", ", "),
@@ -74,6 +73,10 @@ def test_a_file_is_read_as_people_save_it(serve, content):
         ("", "at least one row"),
         ("a,b\n", "at least one row"),
         (b"PK\x03\x04" + bytes(range(256)), "not plain text"),
+        (CSV.encode("cp1252"), "Save it as CSV UTF-8"),
+        ("shop,n\nŁódź,1\n".encode("cp1250"), "Save it as CSV UTF-8"),
+        (CSV.encode("utf-16"), "Save it as CSV UTF-8"),
+        ("shop,n\nA,1\n".encode("utf-16-le"), "Save it as CSV UTF-8"),
         ("Sales,2026,\n" + CSV, "Column 3 has no name"),
         (CSV + "2026-03-01,B,1,234\n", r"as many cells.*'1', '234'"),
         (CSV + "2026-03-01,7\n2026-03-02,B,1\n", r"as many cells.*'2026-03-01', '7'"),
@@ -232,7 +235,7 @@ def test_whatever_a_spreadsheet_writes_is_read_back(serve, seed):
     for index, (name, cents) in enumerate(rows):
         writer.writerow([f"r{index}", name, f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))])
 
-    found = serve(text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))(by="name")
+    found = serve(text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig"])))(by="name")
 
     assert found == {name: sum(cents for other, cents in rows if other == name) / 100 for name, _ in rows}
 

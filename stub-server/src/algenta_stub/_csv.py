@@ -42,6 +42,8 @@ def _split(connection: "DuckDBPyConnection", text: str) -> tuple[str, int]:
     An empty cell is `''`, and one that a short line lacks is null.
     """
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    if "\0" in text:  # As in UTF-16 without a byte order mark, which can pass for UTF-8.
+        raise ValueError("It is not plain text in UTF-8. Save it as CSV UTF-8.")
     if not text.strip():
         raise ValueError("It needs a header and at least one row.")
     with tempfile.TemporaryDirectory() as folder:

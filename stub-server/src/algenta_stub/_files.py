@@ -9,9 +9,6 @@ from ._columns import TEXT_OF, Column, build_table
 from ._csv import from_csv
 from ._tables import Table, connect, seal
 
-# Told to consider every encoding, the detector takes short Western files for Baltic or Central European.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-
 
 def from_file(file: str | PathLike[str]) -> Table:
     """Read a Parquet file or, whatever else its name ends in, a CSV file. The file is not needed again."""
@@ -21,18 +18,11 @@ def from_file(file: str | PathLike[str]) -> Table:
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             return _from_parquet(path)
-        return from_csv(_decode(path.read_bytes()))
+        return from_csv(path.read_text(encoding="utf-8"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{file} is not plain text in UTF-8. Save it as CSV UTF-8.") from None
     except (ValueError, OSError) as error:
         raise ValueError(f"{file} cannot be read. {error}") from None
-
-
-def _decode(data: bytes) -> str:
-    import chardet  # noqa: PLC0415
-
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
-        raise ValueError("It is not plain text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    return data.decode(encoding)
 
 
 def _from_parquet(path: Path) -> Table:
