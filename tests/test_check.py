@@ -5,12 +5,14 @@ import inspect
 import math
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from algenta_contract import Caller, Guardrails
+from support.postgres import connected
 from support.script import HOOK, KEY, simulate, text_result
+
+pytest_plugins = ["support.ledger_fixtures"]
 
 
 def check(driver, *caller):
@@ -117,11 +119,9 @@ def test_a_pause_is_mentioned(guarded):
     assert "Orders are paused for acme." in words(check(driver))
 
 
-def test_an_older_ledger_is_not_migrated(guarded, tmp_path):
-    dump = Path(__file__).parents[1] / "algenta-contract" / "tests" / "saved" / "ledger-1.sql"
-    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        old.executescript(dump.read_text(encoding="utf-8"))
+def test_an_older_ledger_is_not_migrated(guarded, format_1_url):
+    with connected(format_1_url) as old:
         before = list(old.iterdump())
 
-        assert not_ok(check(guarded(ledger_url=f"sqlite:///{tmp_path}/old.db"))) == {}
+        assert not_ok(check(guarded(ledger_url=format_1_url))) == {}
         assert list(old.iterdump()) == before

@@ -3,11 +3,9 @@
 import csv
 import json
 import re
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -19,7 +17,10 @@ from algenta_contract.ledger._store import store_at
 from algenta_contract.ops._cli import main
 from algenta_stub import StubServer
 from support.haystack_driver import Driver
+from support.postgres import PASSWORD, run_sql
 from support.script import HOOK, KEY, RISKY, call, decide, execute, hide_records, latest, simulate
+
+pytest_plugins = ["support.ledger_fixtures"]
 
 OTHER_KEY, SECRET = "de_test_fedcba9876543210", "0123456789abcdef" * 4
 ADA = Caller(user="ada", tenant="acme", request_id="r1")
@@ -63,7 +64,8 @@ def ops(stub, capsys):
     def run(*arguments):
         capsys.readouterr()
         status, text = main(arguments), "".join(capsys.readouterr())
-        assert [secret for secret in (KEY, OTHER_KEY, SECRET, "hooks.example") if secret in text] == []
+        secrets = KEY, OTHER_KEY, SECRET, PASSWORD, "hooks.example"
+        assert [secret for secret in secrets if secret in text] == []
         assert text.replace("\n", "").isprintable()
         if "--json" in arguments:
             return status, json.loads(text)
@@ -165,16 +167,39 @@ def test_it_finds_the_default_ledger(ops, monkeypatch):
     assert order.id in ops("pending")[1]
 
 
-def test_it_reads_an_older_ledger(ops, tmp_path):
-    dump = Path(__file__).parents[1] / "algenta-contract" / "tests" / "saved" / "ledger-1.sql"
-    with closing(sqlite3.connect(tmp_path / "ledger.db")) as old:
-        old.executescript(dump.read_text(encoding="utf-8"))
-        [(count,)] = old.execute("SELECT count(*) FROM algenta_ledger_entries")
+def test_it_reads_an_older_ledger(ops, format_1_url, monkeypatch):
+    monkeypatch.setenv("ALGENTA_LEDGER_URL", format_1_url)
+    [(count,)] = run_sql(format_1_url, "SELECT count(*) FROM algenta_ledger_entries")
 
     entries = ops("history", "--json")[1]
     assert len(entries) == len(ops("history", "--csv")[1]) == count
     assert ops("history")[0] == ops("pending")[0] == 0
     assert {ops("show", entry["id"])[0] for entry in entries} == {0}
+
+
+@pytest.mark.parametrize("ledger_url", ["postgresql"], indirect=True)
+def test_each_command_works_on_postgresql(ops, stub, ledger_url, clock, monkeypatch):
+    monkeypatch.setenv("ALGENTA_LEDGER_URL", ledger_url)
+    lost, unwanted = leave_an_unknown(stub), place(quantity=200, require_approval=True)
+    wanted = place(quantity=300, require_approval=True)
+    stub.faults.answer("execute_decision", status=504)
+    given_up = place(quantity=400)
+
+    assert ops("check")[0] == 0
+    assert [order["id"] for order in ops("pending", "--json")[1]["orders"]] == [unwanted.id, wanted.id]
+    assert ops("pause", "--json") == (0, {"paused": ["*"]})
+    assert ops("approve", wanted.id, "--by=grace")[0] == 2
+    assert ops("resume")[0] == ops("approve", wanted.id, "--by=grace")[0] == 0
+    assert ops("reject", unwanted.id, "--by=grace")[0] == 0
+    assert "Still unknown: 2" in ops("settle")[1]
+    assert ops("retry", lost.id, "--by=grace")[0] == 0
+    assert ops("close", given_up.id, "--as=cancelled", "--by=grace")[0] == 0
+    assert [sent.metadata["order"]["id"] for sent in stub.engine.deliveries] == [wanted.id, lost.id]
+    assert "sending by grace" in words(ops("show", lost.id)[1])
+    delivered = ops("history", "--csv", "--outcome=delivered")[1]
+    assert [row["id"] for row in delivered] == [lost.id, wanted.id]
+    clock(48)
+    assert ops("prune", "--user=ada", "--json") == (0, {"deleted": 4})
 
 
 def test_pending_says_how_long_each_order_has_waited(ops, clock):
