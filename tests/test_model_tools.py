@@ -211,9 +211,10 @@ def test_a_second_text_block_reaches_the_model(on_stub, stub):
     }
 
 
-@pytest.fixture
-def many_datasets(tmp_path):
-    files = {f"ds_{number:03}": tmp_path / f"{number}.csv" for number in range(30)}
+@pytest.fixture(scope="module")
+def many_datasets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("datasets")
+    files = {f"ds_{number:03}": folder / f"{number}.csv" for number in range(30)}
     for file in files.values():
         file.write_text(f"column_{file.stem}\n1\n")
     with StubServer(api_key=KEY, datasets=files) as stub:
@@ -228,9 +229,10 @@ def test_an_allowed_data_set_is_described_however_many_come_before_it(adapter, m
 
 
 def test_one_slow_schema_costs_only_its_own_columns(adapter, many_datasets):
-    many_datasets.faults.delay_reply(
+    held = many_datasets.faults.delay_reply(
         lambda request: request.arguments.get("dataset_id") == "ds_001", seconds=60
     )
     guardrails = Guardrails(datasets=["ds_000", "ds_001", "ds_002"])
     offered = adapter(base_url=many_datasets.url, api_key=KEY, guardrails=guardrails).run().offered
+    held.release.set()
     assert offered["query_data"]["description"].endswith(": ds_000 (column_0); ds_001; ds_002 (column_2)")

@@ -202,16 +202,17 @@ def test_events_that_are_not_messages_are_passed_over(wire):
     assert Client(wire.url).call("execute_decision") == OK
 
 
+def cut_after(event_id):
+    """Ends a stream after one event. Without `retry`, the SDK would wait a second before it resumes."""
+    return lambda request: request.stream(f"id: {event_id}\nretry: 1\ndata:")
+
+
 def test_a_cut_stream_is_resumed_and_not_sent_again(wire):
     def finish(request):
         request.stream({"jsonrpc": "2.0", "id": wire.of("tools/call")[0].message["id"], "result": DONE})
 
-    wire.on["tools/call"] = [lambda request: request.stream("id: a\ndata:")]
-    wire.on["GET"] = [
-        lambda request: request.stream("id: b\ndata:"),
-        lambda request: request.reply(502),
-        finish,
-    ]
+    wire.on["tools/call"] = [cut_after("a")]
+    wire.on["GET"] = [cut_after("b"), lambda request: request.reply(502), finish]
 
     assert Client(wire.url).call("execute_decision") == OK
     assert [request.headers["last-event-id"] for request in wire.of("GET")] == ["a", "b", "b"]
@@ -220,7 +221,7 @@ def test_a_cut_stream_is_resumed_and_not_sent_again(wire):
 
 @pytest.mark.parametrize("status", [200, 400, 401, 404, 405])
 def test_a_refusal_to_resume_does_not_mean_that_the_call_was_refused(wire, status):
-    wire.on["tools/call"] = [lambda request: request.stream("id: a\ndata:")]
+    wire.on["tools/call"] = [cut_after("a")]
     wire.on["GET"] = [lambda request: request.error(status, -32600, "Session not found")]
 
     assert fault_of(Client(wire.url)).may_have_acted

@@ -185,6 +185,7 @@ async def under_temporal():
         task_queue="tests",
         workflows=[Decide],
         debug_mode=True,
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),  # The wait for the killed worker.
         workflow_failure_exception_types=[Exception],
     ):
         await run_all(run)
