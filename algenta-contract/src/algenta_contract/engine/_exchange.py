@@ -1,7 +1,7 @@
 """One message on the wire, and how far it got. That decides whether the engine may have acted."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing
 from contextvars import ContextVar
 from typing import Any, Literal
@@ -18,7 +18,8 @@ from ._pool import borrow_socket, queue_for
 from ._proxies import proxy_advice
 from ._reader import Outbox, Reader
 
-Send = Callable[..., Awaitable[httpx2.Response]]
+Authenticate = Callable[..., Awaitable[httpx2.Response]]
+"""`httpx2.AsyncClient.send`, which applies `auth=` and hands each request to `ExchangeTransport`."""
 
 _MAX_REDIRECTS = 3
 _TURNED_AWAY = (307, 308, 401, 403)
@@ -37,13 +38,25 @@ class QuietURL(httpx2.URL):
         return self._address
 
 
+class _Body(httpx2.ByteStream):
+    """A request's body, which says when it is about to be written. Without its body no request can act."""
+
+    def __init__(self, content: bytes, on_write: Callable[[], None]) -> None:
+        super().__init__(content)
+        self._on_write = on_write
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        self._on_write()
+        return super().__aiter__()
+
+
 class Exchange:
     """The HTTP requests for one message: its POST, redirects, a login, and GETs that resume its stream.
 
     Attributes:
         id: The JSON-RPC id, if the message is a request.
         connected: It got as far as a socket to the engine.
-        left: Some of it was written to the engine's socket, and it was not turned away.
+        left: Its body was written to the engine's socket, and it was not turned away.
         error: Why it got no result.
         canonical_url: Where the session's next request goes. A redirect for a final slash is remembered.
     """
@@ -61,10 +74,10 @@ class Exchange:
         self._socket = AsyncExitStack()
         self._task: asyncio.Task[None] | None = None
 
-    def start(self, request: httpx2.Request, send: Send) -> Outbox:
+    def start(self, request: httpx2.Request, authenticate: Authenticate) -> Outbox:
         """Make a request in a task of its own, which can be cancelled without harm to the SDK's tasks."""
         outbox = self.reader.outbox = Outbox()
-        self._task = spawn(self._run(request, send))
+        self._task = spawn(self._run(request, authenticate))
         self._task.add_done_callback(lambda task: outbox.put_nowait(None))
         return outbox
 
@@ -88,7 +101,7 @@ class Exchange:
         }[self._waits_for]
         return _faults.TimedOut(f"The request to {address} was not sent: {reason}", may_have_acted=False)
 
-    async def _run(self, request: httpx2.Request, send: Send) -> None:
+    async def _run(self, request: httpx2.Request, authenticate: Authenticate) -> None:
         _running.set(self)
         self._accept, is_accepted = request.headers["accept"], False
         # A notification or an answer skips the queue, where it could wait for the very call that needs it.
@@ -99,7 +112,7 @@ class Exchange:
             async with (
                 asyncio.timeout(_ONE_WAY_SECONDS) if is_one_way else queue,
                 self._socket,
-                aclosing(await self._follow_redirects(request, send)) as response,
+                aclosing(await self._follow_redirects(request, authenticate)) as response,
             ):
                 await self.reader.check_status(response)
                 is_accepted = True
@@ -110,14 +123,15 @@ class Exchange:
                 self.error = self._explain(error)
                 self.reader.fail(self.error)
 
-    async def _follow_redirects(self, request: httpx2.Request, send: Send) -> httpx2.Response:
+    async def _follow_redirects(self, request: httpx2.Request, authenticate: Authenticate) -> httpx2.Response:
         for hops_left in reversed(range(_MAX_REDIRECTS + 1)):
             request.url, self._waits_for = self._url, "auth"
-            response = await send(request, stream=True)
+            sending = authenticate(request, stream=True) if self._endpoint.auth else self.transmit(request)
+            response = await sending
             self._waits_for = "the reply"
-            if response.status_code not in (307, 308) or not response.next_request or not hops_left:
+            old, new = self._url, _faults.find_redirect(response)
+            if response.status_code not in (307, 308) or new is None or not hops_left:
                 break
-            old, new = self._url, response.next_request.url
             if old.host == new.host and old.path != new.path and old.path.rstrip("/") == new.path.rstrip("/"):
                 # Behind a proxy that ends TLS, a server that only wants its slash names the wrong origin.
                 self._url = self.canonical_url = QuietURL(old.copy_with(path=new.path), str(old))
@@ -135,7 +149,8 @@ class Exchange:
             # The probe of the protocol's version must leave time for the older handshake.
             connect = self._endpoint.connect_timeout
             timeout = {"connect": connect, "read": connect / 2 if self.method == "server/discover" else None}
-            request.extensions = {**request.extensions, "timeout": timeout, "trace": self._trace}
+            request.extensions = {**request.extensions, "timeout": timeout}
+            request.stream = _Body(await request.aread(), self._note_departure)
             self._waits_for = "a socket"
         # A used socket could be closing at this moment, which would leave a decision's outcome unknown.
         unused = self._tool in (LOG_DECISION, EXECUTE_DECISION)
@@ -143,14 +158,14 @@ class Exchange:
         socket = await self._socket.enter_async_context(borrow_socket(request.url, unused=unused))
         left_before = self.left
         response = await socket.handle_async_request(request)
+        response.request = request
         if response.status_code in _TURNED_AWAY:
             self.left = left_before
         self._waits_for = "auth"
         return response
 
-    async def _trace(self, event: str, info: dict[str, Any]) -> None:
-        if event == "http11.send_request_headers.started" and info["request"].method != b"CONNECT":
-            self.connected, self.left, self._waits_for = True, True, "the reply"
+    def _note_departure(self) -> None:
+        self.connected, self.left, self._waits_for = True, True, "the reply"
 
     def _explain(self, error: Exception) -> AlgentaError | MCPError:
         """Our error for an exception. It is not chained to httpx2's, which holds the request and its key."""

@@ -106,8 +106,7 @@ def of_status(response: httpx2.Response, address: str, reason: str, *, has_lost_
     if status not in _REFUSALS and not response.is_redirect:
         advice = proxied or " The engine, or a gateway in front of it, is failing. Check their logs."
         return Fault(said + advice, may_have_acted=True, retry_after=0)
-    if response.next_request is not None:
-        target = response.next_request.url
+    if target := find_redirect(response):
         return Fault(
             f"{said} It redirects to {target.scheme}://{target.netloc.decode()}. "
             f"The key does not follow it. If the engine is there, use that as base_url.{proxied}",
@@ -123,6 +122,11 @@ def of_status(response: httpx2.Response, address: str, reason: str, *, has_lost_
     return RateLimited(
         said + (f" It asks for {seconds} s." if seconds else ""), may_have_acted=False, retry_after=seconds
     )
+
+
+def find_redirect(response: httpx2.Response) -> httpx2.URL | None:
+    """Where a response redirects to, if it does."""
+    return response.url.join(response.headers["location"]) if response.has_redirect_location else None
 
 
 def of_mcp_error(error: MCPError, address: str) -> AlgentaError:

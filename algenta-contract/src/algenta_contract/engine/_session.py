@@ -11,7 +11,6 @@ from typing import Any
 from mcp import ClientSession, MCPError, types
 from mcp.client import IncomingMessage
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types.methods import validate_server_result
 from pydantic import ValidationError
 
 from ..config._endpoint import Endpoint
@@ -104,7 +103,6 @@ class Session:
         for rounds in range(1, _MAX_ROUNDS + 1):
             await self.sdk.send_request(types.CallToolRequest(params=params), types.Result)
             result = current_attempt.get()[-1].reader.result or {}
-            validate_server_result("tools/call", str(self.sdk.protocol_version), result)
             if result["resultType"] != "input_required":
                 types.CallToolResult.model_validate(result, by_name=False)
                 return {"isError": False, **result}
