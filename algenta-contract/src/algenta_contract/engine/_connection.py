@@ -7,8 +7,9 @@ import random
 import threading
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import cachetools
 from mcp import MCPError, types
@@ -20,7 +21,7 @@ from ..types._errors import Fault
 from ..types._profiles import PROFILE_TOOLS, is_read
 from ..types._secrets import Redactor
 from ..types._spans import wire_attributes
-from ._faults import RateLimited, TimedOut, TurnedAway, of_mcp_error
+from ._faults import RateLimited, TurnedAway, of_mcp_error
 from ._http import current_attempt, new_attempt
 from ._loop import spawn
 from ._replies import EngineError, read_error, text_of
@@ -42,7 +43,8 @@ _LONGEST_POLL = 3600.0  # A model writes this number.
 _TOOLS = TypeAdapter(Tools)
 
 
-class ServerFacts(NamedTuple):
+@dataclass(frozen=True)
+class ServerFacts:
     """What a server says of itself."""
 
     info: types.Implementation | None
@@ -107,9 +109,8 @@ class Connection:
                 self._expire_tools()
             if error and error.code == "mcp_upstream_unavailable":
                 message = f"{self._endpoint.address} got no answer from the engine behind it: {error}."
-                fault = Fault(f"{message} Check the engine's logs.", may_have_acted=True, retry_after=0)
-                fault.error_type = error.code
-                raise fault
+                message += " Check the engine's logs."
+                raise Fault(message, may_have_acted=True, retry_after=0, error_type=error.code)
             return envelope
 
         timeout = timeout or call_timeout(self._endpoint, tool.name, arguments)
@@ -157,19 +158,19 @@ class Connection:
                         return await send(session)
             except TimeoutError:
                 waiting = f"The request to {address} was not sent: the handshake took over {timeout:g} s."
-                error: Exception = (
-                    attempt[-1].timed_out(timeout) if attempt else TimedOut(waiting, may_have_acted=False)
-                )
+                message = attempt[-1].describe_timeout(timeout) if attempt else waiting
+                error: Exception = Fault(message, may_have_acted=True, error_type="timeout")
             except SDK_ERRORS:
                 # The SDK's exception says only that a request failed. Its exchange knows why.
-                invalid = Fault(f"{address} sent a reply that is not valid MCP.", may_have_acted=True)
-                error = (attempt and attempt[-1].error) or invalid
+                known = attempt[-1].error if attempt else None
+                error = known or Fault(f"{address} sent a reply that is not valid MCP.", may_have_acted=True)
                 # A server that restarted with other settings refuses the old session, in ways that vary.
                 if self._session is session and isinstance(error, MCPError | TurnedAway):
                     self._session = None
             except Fault as fault:
                 error = fault
-            # Only a tool call acts. There are several if the server answered the first with a question.
+            # Only a tool call acts, and only once it has left.
+            # There are several if the server answered the first with a question.
             calls = [exchange.left for exchange in attempt if exchange.method == "tools/call"]
         if isinstance(error, MCPError):
             error = of_mcp_error(error, address)

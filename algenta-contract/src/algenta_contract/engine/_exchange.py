@@ -10,7 +10,7 @@ import httpx2
 from mcp import MCPError
 
 from ..config._endpoint import Endpoint
-from ..types._errors import AlgentaError, ConfigurationError, Fault
+from ..types._errors import AlgentaError, ConfigurationError
 from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
 from . import _faults
 from ._loop import spawn
@@ -87,19 +87,19 @@ class Exchange:
             self._task.cancel()
         self._task = self.error = self.reader.result = None
 
-    def timed_out(self, seconds: float) -> Fault:
-        """The fault of a call whose time ran out during this exchange."""
+    def describe_timeout(self, seconds: float) -> str:
+        """What a call was waiting for, if its time ran out during this exchange."""
         address, within, proxied = self._endpoint.address, f"within {seconds:g} s", proxy_advice(self._url)
         if self.left or self._waits_for == "the reply":
             advice = proxied or " Check the engine's load, or allow more time."
-            return _faults.TimedOut(f"{address} did not answer {within}.{advice}", may_have_acted=self.left)
+            return f"{address} did not answer {within}.{advice}"
         reason = {
             "its turn": f"none of the {self._endpoint.max_connections} connections came free {within}. "
             "Make fewer calls at once, raise max_connections, or allow more time.",
             "auth": f"auth= did not finish {within}.",
             "a socket": f"no connection was made {within}.{proxied or ' Check the address and the network.'}",
         }[self._waits_for]
-        return _faults.TimedOut(f"The request to {address} was not sent: {reason}", may_have_acted=False)
+        return f"The request to {address} was not sent: {reason}"
 
     async def _run(self, request: httpx2.Request, authenticate: Authenticate) -> None:
         _running.set(self)

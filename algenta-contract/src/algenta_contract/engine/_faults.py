@@ -38,18 +38,6 @@ class RateLimited(Fault):
     """The request arrived and was turned away. A write is not sent again, though it was not carried out."""
 
 
-class TimedOut(Fault):
-    """The call's time ran out."""
-
-    error_type = "timeout"
-
-
-class TooLarge(Fault):
-    """The reply is over the limit."""
-
-    error_type = "response_too_large"
-
-
 class BadRequest(MCPError):
     """A JSON-RPC error whose HTTP status says that the request was not carried out."""
 
@@ -141,9 +129,8 @@ def of_mcp_error(error: MCPError, address: str) -> AlgentaError:
             message += f" (it speaks {', '.join(map(str, versions))[:_LONGEST_QUOTE]})"
     # Within a reply that began well, a session may have ended while the tool ran.
     acted = not isinstance(error, BadRequest) and (bool(outdated) or error.code not in _NOT_CARRIED_OUT)
-    fault = Fault(message, may_have_acted=acted, retry_after=0 if outdated else None)
-    fault.error_type = str(error.code)
-    return fault
+    retry_after = 0 if outdated else None
+    return Fault(message, may_have_acted=acted, retry_after=retry_after, error_type=str(error.code))
 
 
 def unreadable(response: httpx2.Response, address: str) -> Fault:
@@ -158,10 +145,9 @@ def unreadable(response: httpx2.Response, address: str) -> Fault:
 
 def too_large(limit: int, address: str) -> Fault:
     """The fault of a reply over the limit."""
-    return TooLarge(
-        f"{address} sent a reply over the limit of {limit:,} bytes. Ask for less, or raise max_reply_bytes.",
-        may_have_acted=True,
-    )
+    message = f"{address} sent a reply over the limit of {limit:,} bytes."
+    advice = "Ask for less, or raise max_reply_bytes."
+    return Fault(f"{message} {advice}", may_have_acted=True, error_type="response_too_large")
 
 
 def _is_html(response: httpx2.Response) -> bool:

@@ -44,11 +44,8 @@ async def read_record(client: EngineClient, decision_id: str | None) -> Decision
     """A decision's record. It is blank if the engine does not offer records. Raises if it did not answer."""
     match outcome := await client.read("get_decision", {"decision_id": decision_id}):
         case Data(value=dict(record)):
-            logged: dict[str, Any] = read_decision(record) | {
-                "simulated_at": read_time(record.get("created_at"))
-            }
-            url = record.get("execution_webhook_url")
-            evidence = Evidence(decision_id=decision_id, **logged)
+            logged_at, url = read_time(record.get("created_at")), record.get("execution_webhook_url")
+            evidence = Evidence(decision_id=decision_id, simulated_at=logged_at, **read_decision(record))
             return DecisionRecord(evidence, _read_receipt(decision_id, record), url and digest_url(str(url)))
         case Failed(http_status=404):
             return DecisionRecord(Evidence(), problem=outcome.text)
@@ -66,20 +63,15 @@ async def find_decision(client: EngineClient, entry: LedgerEntry, others: set[st
         others: The decisions that are known not to be this one. More are added.
     """
     for page in range(1, _MOST_PAGES + 1):
-        match await client.read("list_decisions", {"page": page, "limit": _PAGE}):
-            case Data(value={"decisions": list(rows)}):
-                pass
-            case _:
-                break
-        for row in (row for row in rows if isinstance(row, dict)):
+        rows = await _list_decisions(client, page)
+        for row in rows:
             if (read_time(row.get("created_at")) or entry.sent_at) < entry.sent_at - _CLOCKS_DIFFER_BY:
                 return None
             decision_id = str(row.get("id"))
             if decision_id in others or not entry.could_be(Evidence(**read_decision(row))):
                 continue
-            if (
-                logged := (await read_record(client, decision_id)).evidence
-            ) and logged.run_id == entry.run_id:
+            logged = (await read_record(client, decision_id)).evidence
+            if logged and logged.run_id == entry.run_id:
                 kept = {name: row.get(name) for name in ("chosen_action", "confidence", "created_at")}
                 return Data(_json.dump({"decision_id": decision_id, **kept, "read_back": True}))
             others.add(decision_id)
@@ -92,19 +84,21 @@ async def send_or_look_up(
     send: Coroutine[Any, Any, Outcome], look: Callable[[], Awaitable[Outcome | None]], timeout: float
 ) -> Outcome:
     """Send a write, and look it up if its answer is lost, or so late that the time would run out."""
-    deadline, sending = time.monotonic() + timeout, asyncio.create_task(send)
+    deadline = time.monotonic() + timeout
 
-    async def answer_or_look() -> Outcome | None:
-        is_answered = sending.done() and not isinstance(sending.result(), Unknown)
-        return sending.result() if is_answered else await look()
+    def get_answer() -> Outcome | None:
+        return sending.result() if sending.done() and not isinstance(sending.result(), Unknown) else None
 
-    try:
+    async def get_answer_or_look() -> Outcome | None:
+        return get_answer() or await look()
+
+    async with asyncio.TaskGroup() as group:
+        sending = group.create_task(send)
         await asyncio.wait([sending], timeout=timeout - min(LOOK_SECONDS, timeout / 3))
-        if sending.done() and not isinstance(sending.result(), Unknown):
-            return sending.result()
-        return await keep_looking(answer_or_look, deadline - time.monotonic()) or await sending
-    finally:
-        sending.cancel()
+        outcome = get_answer() or await keep_looking(get_answer_or_look, deadline - time.monotonic())
+        if outcome:
+            sending.cancel()
+    return outcome or sending.result()
 
 
 async def keep_looking(look: Callable[[], Awaitable[T | None]], seconds: float) -> T | None:
@@ -123,14 +117,14 @@ async def keep_looking(look: Callable[[], Awaitable[T | None]], seconds: float) 
 def read_decision(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The evidence in a decision's record, or in the arguments of `log_decision`."""
     texts = {"run_id": "run_id", "action": "chosen_action", "rationale": "rationale"}
-    return {name: as_text(fields.get(source)) for name, source in texts.items()} | {
-        "numbers": read_numbers(fields)
-    }
+    words = {name: as_text(fields.get(source)) for name, source in texts.items()}
+    return {**words, "numbers": read_numbers(fields)}
 
 
 def read_numbers(fields: Mapping[str, Any]) -> dict[str, float]:
     """Those of a decision's numbers that are finite numbers."""
-    return {name: v for name in NUMBERS if type(v := fields.get(name, "")) in (int, float) and abs(v) < 1e308}
+    numbers = {name: fields[name] for name in NUMBERS if type(fields.get(name)) in (int, float)}
+    return {name: number for name, number in numbers.items() if abs(number) < 1e308}
 
 
 def as_text(value: object) -> str | None:
@@ -138,15 +132,21 @@ def as_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
+async def _list_decisions(client: EngineClient, page: int) -> list[dict[str, Any]]:
+    match await client.read("list_decisions", {"page": page, "limit": _PAGE}):
+        case Data(value={"decisions": list(rows)}):
+            return [row for row in rows if isinstance(row, dict)]
+    return []
+
+
 def _read_receipt(decision_id: str | None, record: Mapping[str, Any]) -> ExecutionReceipt | None:
     """The receipt that a record amounts to. A null status proves nothing."""
     if record.get("execution_status") not in ("delivered", "failed"):
         return None
     kept = {name: record.get(name) for name in ("execution_status", "executed_at")}
+    kept["response_code"] = record.get("execution_response_code")
     ours = {"decision_id": decision_id, "webhook_url": REDACTED, "read_back": True}
-    return ExecutionReceipt.from_payload(
-        {**ours, **kept, "response_code": record.get("execution_response_code")}
-    )
+    return ExecutionReceipt.from_payload(ours | kept)
 
 
 def _as_error(outcome: Outcome, subject: str) -> AlgentaError:

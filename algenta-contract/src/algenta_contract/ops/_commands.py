@@ -6,11 +6,11 @@ address, key or webhook in the operator's shell cannot stand in the way of a pau
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import algenta_contract as api
 
@@ -33,7 +33,8 @@ _WAIT_SECONDS = 10
 _LEDGER_SECONDS = 60  # The first use of an older ledger migrates it.
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True)
+class Result:
     """What a command found: as JSON values, and as lines for a person. Only one of the two is read."""
 
     ok: bool

@@ -45,12 +45,12 @@ class Fault(AlgentaError):
         error_type: Names the cause in a span.
     """
 
-    error_type = "invalid_response"
-
-    def __init__(self, message: str, *, may_have_acted: bool, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, may_have_acted: bool, retry_after: float | None = None, error_type: str = ""
+    ) -> None:
         super().__init__(message)
-        self.may_have_acted = may_have_acted
-        self.retry_after = retry_after
+        self.may_have_acted, self.retry_after = may_have_acted, retry_after
+        self.error_type = error_type or "invalid_response"
 
 
 class KeyRefused(AlgentaError):
