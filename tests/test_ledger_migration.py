@@ -52,13 +52,13 @@ def settings(old_url, stub, monkeypatch):
     for decision in KEPT["decisions"]:
         stub.engine.handle("log_decision", decision, KEY)
     scope, build = (
-        HttpSender(Settings(base_url=KEPT["base_url"], api_key=KEY).endpoint()).scope,
+        HttpSender(Settings(base_url=KEPT["base_url"], api_key=KEY).endpoint()).key_digest,
         HttpSender.__init__,
     )
 
     def build_as_saved(sender, *arguments, **options):
         build(sender, *arguments, **options)
-        sender.scope = scope
+        sender.key_digest = scope
 
     monkeypatch.setattr(HttpSender, "__init__", build_as_saved)
     monkeypatch.setenv("ALGENTA_WEBHOOK_URL", HOOK)

@@ -30,7 +30,9 @@ def gateway_to(stub, ledger_url, store=None, actions=(), **guardrails):
     """It speaks to the stub, but has the scope of the address that the saved entries were made for."""
     rules = Guardrails(webhook_url=HOOK, **guardrails)
     sender = HttpSender(Settings(base_url=stub.url, api_key=KEY).endpoint())
-    sender.scope = HttpSender(Settings(base_url="http://127.0.0.1:8000/mcp", api_key=KEY).endpoint()).scope
+    sender.key_digest = HttpSender(
+        Settings(base_url="http://127.0.0.1:8000/mcp", api_key=KEY).endpoint()
+    ).key_digest
     return Gateway(
         Settings(profile="execute", guardrails=rules, ledger_url=ledger_url, actions=actions), sender, store
     )

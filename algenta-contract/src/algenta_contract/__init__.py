@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .config._actions import Scenario, action
 from .config._caller import Caller
+from .config._declaring import Scenario, action
 from .config._guardrails import Budget, Guardrails
 from .config._signing import SignedOrder, verify_delivery
 from .types._entry import Evidence, LedgerEntry

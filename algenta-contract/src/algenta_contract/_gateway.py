@@ -142,13 +142,13 @@ class Gateway(Context):
         if not await self.has_ledger():
             return None
         equal = search.equal | ({"tenant": tenant} if tenant else {})
-        if self.sender.scope != self.owner:
+        if self.sender.key_digest != self.toolset_digest:
             return replace(search, equal=equal | {"organization": await self.organization_on_record()})
         if not isinstance(self.sender, HttpSender) or self.sender.endpoint.key:
             # A new key has not said whose it is yet. Without an engine, it sees only what it wrote itself.
             with suppress(TimeoutError, ConfigurationError, Fault):
                 await asyncio.wait_for(self.organization_on_record(), _ASKING_SECONDS)
-        return replace(search, equal=equal, owner=self.owner)
+        return replace(search, equal=equal, toolset_digest=self.toolset_digest)
 
     async def settle(self) -> list[LedgerEntry]:
         """Look up the organisation's unknown decisions and orders, and give their entries afterwards."""

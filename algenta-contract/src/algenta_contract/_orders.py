@@ -7,10 +7,10 @@ from typing import Any, ParamSpec, TypeVar
 
 from ._gateway import Gateway
 from .config import _checks
-from .config._actions import DECLARATION, ActionFunction
 from .config._caller import Caller
+from .config._declaring import DECLARATION, ActionFunction
 from .ledger._entries import OUTCOMES, STATUSES, read_entries
-from .ledger._history import set_paused
+from .ledger._queries import set_paused
 from .ledger._store import Work
 from .ledger._tables import Search
 from .types._asks import Answer, Verb

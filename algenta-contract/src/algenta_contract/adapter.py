@@ -2,7 +2,7 @@
 
 from ._gateway import Gateway
 from ._orders import blocking
-from .config._actions import DECLARATION, ActionFunction, declared_names
+from .config._declaring import DECLARATION, ActionFunction, declared_names
 from .config._settings import Settings
 from .engine._senders import Sender
 from .engine._transcript import TOOL_KEY, read_outcome, read_status

@@ -13,7 +13,7 @@ import httpx2
 from pydantic import BaseModel, TypeAdapter
 
 from ..types._errors import ConfigurationError
-from ._actions import DECLARATION, ActionFunction
+from ._declaring import DECLARATION, ActionFunction
 
 HOST: Final = r"(?:[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])"
 

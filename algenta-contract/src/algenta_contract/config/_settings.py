@@ -9,7 +9,7 @@ from ..types._errors import ConfigurationError
 from ..types._profiles import DEFAULT_PROFILE, ToolProfile, profile_named
 from ..types._secrets import names_a_secret
 from . import _checks
-from ._actions import ActionFunction
+from ._declaring import ActionFunction
 from ._endpoint import Endpoint, Limits, resolve_endpoint, url_holds_a_secret
 from ._guardrails import Guardrails, check_guardrails
 

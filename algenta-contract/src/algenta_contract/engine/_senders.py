@@ -20,20 +20,20 @@ class Sender:
 
     Attributes:
         address: Names the engine in messages.
-        scope: Stands for the engine and the key. The ledger knows a key's organisation by it.
-        login: Stands for all that a request shows of its sender, which can decide what data it sees.
+        key_digest: Stands for the engine and the key. The ledger knows a key's organisation by it.
+        login_digest: Stands for all that a request shows of its sender, which can decide what data it sees.
         secrets: What must be redacted from its replies.
     """
 
     address = "The engine"
-    scope: str
+
     secrets: Sequence[str] = ()
     Deferred: ClassVar = CallDeferred
     Refused: ClassVar = CallRefused
     Fault: ClassVar = Fault
 
     def __init__(self, identity: object, timeout: float) -> None:
-        self.scope = self.login = _json.digest(identity)
+        self.key_digest = self.login_digest = _json.digest(identity)
         self._timeout = timeout
 
     def timeout(self, tool: str, arguments: dict[str, Any]) -> float:
@@ -76,7 +76,7 @@ class HttpSender(Sender):
         super().__init__(
             [endpoint.address.rstrip("/"), endpoint.key, *login * by_login], endpoint.read_timeout
         )
-        self.login = _json.digest(self.scope, login)
+        self.login_digest = _json.digest(self.key_digest, login)
         self.endpoint, self.address, self.secrets = endpoint, endpoint.address, endpoint.secrets
 
     def timeout(self, tool: str, arguments: dict[str, Any]) -> float:

@@ -62,12 +62,12 @@ class Search:
 
     Attributes:
         equal: The values that columns must have. `None` is any value.
-        owner: Only what this toolset wrote, or what was written for the organisation of its key.
+        toolset_digest: Only what this toolset wrote, or what was written for the organisation of its key.
         after: Only rows after this time and id, oldest first. Otherwise a `limit` keeps the newest.
     """
 
     equal: dict[str, Any] = field(default_factory=dict)
-    owner: str | None = None
+    toolset_digest: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     limit: int | None = None
@@ -219,9 +219,11 @@ class Transaction:
                 terms.append((f"({column} = ? OR {column} = ? AND due <= ?)", value, _READS_AS[value], now))
             else:
                 terms.append((f"{column} = ? AND (due IS NULL OR due > ?)", value, now))
-        if search.owner:
+        if search.toolset_digest:
             own = f"(SELECT organization FROM {KEYS} WHERE digest = ?)"
-            terms.append((f"(owner = ? OR organization || '' = {own})", search.owner, search.owner))
+            terms.append(
+                (f"(owner = ? OR organization || '' = {own})", search.toolset_digest, search.toolset_digest)
+            )
         for sign, moment in ((">=", search.since), ("<", search.until)):
             if moment:
                 terms.append((f"time {sign} ?", moment.timestamp()))

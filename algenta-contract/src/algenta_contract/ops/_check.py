@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, computed_field
 from .._gateway import Gateway
 from ..config._guardrails import DEFAULT_DESTINATION
 from ..engine._client import EngineClient
-from ..ledger._history import list_pauses
+from ..ledger._queries import list_pauses
 from ..pipeline._offers import Offers
 from ..rules._webhook import NO_WEBHOOK
 from ..types._calls import Data

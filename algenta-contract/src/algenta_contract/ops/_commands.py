@@ -17,7 +17,7 @@ import algenta_contract as api
 from ..config._checks import moment
 from ..ledger._databases import LEDGER_VARIABLE, resolve_url
 from ..ledger._entries import read_entries
-from ..ledger._history import list_pauses, set_paused
+from ..ledger._queries import list_pauses, set_paused
 from ..ledger._store import Store, Work, store_at
 from ..ledger._tables import Search, Transaction
 from ..types._profiles import LOG_DECISION, SIMULATE, ToolProfile

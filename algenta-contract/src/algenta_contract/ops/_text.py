@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from types import SimpleNamespace
 
-from ..ledger._history import EVERY_TENANT
+from ..ledger._queries import EVERY_TENANT
 from ..types._entry import LedgerEntry
 from ..types._order import Order
 from ..types._pending import format_numbers, printable

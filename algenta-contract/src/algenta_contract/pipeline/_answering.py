@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from ..config._signing import SECRET_VARIABLE
 from ..engine._lookup import read_record
-from ..ledger._history import is_paused, listed_under, sum_spent
 from ..ledger._index import key
 from ..ledger._migration import fits_seal
+from ..ledger._queries import is_paused, listed_under, sum_spent
 from ..ledger._tables import Transaction
 from ..rules._decide import decide_answer
 from ..types._asks import Allow, Answer, DecisionRecord, History, Report, scope, scopes_of_question

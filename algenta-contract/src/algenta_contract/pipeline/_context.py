@@ -39,7 +39,7 @@ class Context:
         sees_all: It reads the orders of every key, as an operator does.
 
     Attributes:
-        owner: A digest of the toolset's own address and key, whichever caller it acts for.
+        toolset_digest: A digest of the toolset's own address and key, whichever caller it acts for.
         timeout: The seconds to wait for the ledger.
         secret: Signs each order.
     """
@@ -57,7 +57,10 @@ class Context:
         guardrails = settings.guardrails or Guardrails()
         self._set_policy(guardrails, guardrails.resolve_webhooks())
         self._set_sender(sender or HttpSender(settings.endpoint()))
-        self.owner, self.timeout = self.sender.scope, min(settings.read_timeout, _LEDGER_SECONDS)
+        self.toolset_digest, self.timeout = (
+            self.sender.key_digest,
+            min(settings.read_timeout, _LEDGER_SECONDS),
+        )
         self.store  # noqa: B018  A wrong URL is an error now, not at the first order.
 
     def _set_policy(self, guardrails: Guardrails, webhooks: Mapping[str, str]) -> None:
@@ -91,11 +94,11 @@ class Context:
         """Who made a call and where, under the names that an entry and an order share."""
         user, tenant = self.caller.user or request.run.user, self.caller.tenant
         ids = {"agent_run": request.run.id, "call_id": request.call_id, "trace_id": trace_id()}
-        return {"owner": self.owner, "tenant": tenant, "user": user, **ids}
+        return {"owner": self.toolset_digest, "tenant": tenant, "user": user, **ids}
 
     async def organization(self) -> str:
         """The key's organisation, by the engine's word. It is asked once, by however many calls."""
-        login, store = self.sender.login, self.store
+        login, store = self.sender.login_digest, self.store
         if known := store.organizations.get(login):
             return known
         slot = asyncio.get_running_loop(), store, login
@@ -107,10 +110,10 @@ class Context:
     async def organization_on_record(self) -> str:
         """The key's organisation, by the ledger's word if it has one. So reading needs no engine."""
         sender = self.sender
-        known = self.store.organizations.get(sender.login)
+        known = self.store.organizations.get(sender.login_digest)
         return (
             known
-            or await self.read(lambda txn: txn.organization_of(sender.scope))
+            or await self.read(lambda txn: txn.organization_of(sender.key_digest))
             or await self.organization()
         )
 
@@ -120,9 +123,9 @@ class Context:
         told = await read_organization(self.client)
         # A large migrated ledger can take longer than a call waits, and must not begin again each time.
         organization = await self.write(
-            lambda txn: txn.adopt(sender.scope, told), told or sender.scope, durable=True, late=True
+            lambda txn: txn.adopt(sender.key_digest, told), told or sender.key_digest, durable=True, late=True
         )
         if len(organizations) >= _MOST_LOGINS:
             organizations.clear()
-        organizations[sender.login] = organization
+        organizations[sender.login_digest] = organization
         return organization

@@ -38,7 +38,7 @@ class Offers:
     def cached(self, sender: Sender, *, hints: bool) -> Mapping[str, Tool] | None:
         """The offer, if it needs no request. Safe from any thread."""
         listed, allowed = sender.cached_tools(), self.policy.guardrails.datasets
-        datasets = cached_datasets(sender.login, allowed) if hints and self._hinted else ()
+        datasets = cached_datasets(sender.login_digest, allowed) if hints and self._hinted else ()
         if listed is None or datasets is None:
             return None
         return self.build(listed, self._with_unlisted(datasets) if hints else ())
@@ -51,7 +51,7 @@ class Offers:
     async def load_datasets(self, client: EngineClient) -> tuple[Dataset, ...]:
         """The data sets that the model may be told of."""
         allowed = self.policy.guardrails.datasets
-        known = await load_datasets(client.sender.login, allowed, client.read) if self._hinted else ()
+        known = await load_datasets(client.sender.login_digest, allowed, client.read) if self._hinted else ()
         return self._with_unlisted(known)
 
     def _with_unlisted(self, datasets: tuple[Dataset, ...]) -> tuple[Dataset, ...]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..engine._lookup import read_record
-from ..ledger._history import latest_entry, read_history
+from ..ledger._queries import latest_entry, read_history
 from ..ledger._tables import Transaction
 from ..rules._decide import NOT_THIS_TENANTS, decide
 from ..rules._evidence import NO_NUMBERS

@@ -8,7 +8,7 @@ from ..rules._ids import with_safe_ids
 from ..telemetry._audit import write_record
 from ..telemetry._tracing import traced
 from ..tools import read_arguments, with_datasets
-from ..tools._queries import warn_of_other_column
+from ..tools._query_data import warn_of_other_column
 from ..types import _json
 from ..types._asks import Answer, scopes_of_question
 from ..types._calls import Data, Executed, Failed, Outcome, Request, Unknown

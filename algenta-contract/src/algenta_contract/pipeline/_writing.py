@@ -19,7 +19,7 @@ from ..engine._lookup import (
     send_or_look_up,
 )
 from ..engine._loop import spawn
-from ..ledger._history import count_simulations, latest_entry
+from ..ledger._queries import count_simulations, latest_entry
 from ..ledger._store import NO_LOCK
 from ..ledger._tables import Search, Transaction
 from ..rules._evidence import fill_in_numbers, refuse_simulation

@@ -11,7 +11,7 @@ from ..config._settings import Settings
 from ..types._calls import Request
 from ..types._errors import ConfigurationError
 from ..types._profiles import GATE_BYPASS_TOOLS, PROFILE_TOOLS
-from ._datasets import Datasets
+from ._allowed_datasets import Datasets
 from ._evidence import EvidenceOnly
 from ._flags import NoFlags, flag_named
 from ._payload import Payload

@@ -1,7 +1,7 @@
 """What a model is offered, how its arguments are read, and what it reads of a result."""
 
 from ._arguments import read_arguments
-from ._datasets import Dataset, with_datasets
+from ._dataset_hints import Dataset, with_datasets
 from ._definitions import define
 from ._rendering import render
 

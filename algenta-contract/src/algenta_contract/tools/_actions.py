@@ -13,8 +13,8 @@ from typing import Any
 from mcp.types import Tool, ToolAnnotations
 from pydantic import BaseModel, PydanticUserError, create_model
 
-from ..config._actions import DECLARATION, ActionFunction, Scenario
 from ..config._caller import Caller
+from ..config._declaring import DECLARATION, ActionFunction, Scenario
 from ..config._models import read_model
 from ..config._schemas import inline_schema
 from ..types._errors import CallRefused, ConfigurationError

@@ -6,7 +6,7 @@ from typing import Any
 from mcp.types import Tool, ToolAnnotations
 
 from ..types._profiles import is_read
-from ._datasets import Dataset, describe_datasets, list_ids
+from ._dataset_hints import Dataset, describe_datasets, list_ids
 from ._profile_tools import DEFINITIONS, find_definition
 from ._shapes import OPEN_OBJECT, SCALAR, Json, list_of, to_json_schema
 

@@ -6,7 +6,7 @@ from typing import Any
 from mcp.types import Tool
 
 from ..types._profiles import NEVER_MODEL_FACING_FIELDS
-from ._queries import QUERY_DATA
+from ._query_data import QUERY_DATA
 from ._shapes import NUMBER, OPEN_OBJECT, TEXT, Json, Shape, list_of, one_of, or_null, record, text
 from ._simulations import PLAN_DECISION, RECOMMEND, SIMULATE
 

@@ -1,4 +1,4 @@
-"""Reading what the rules need to know about an order."""
+"""What the rules ask the ledger: an order's history, a simulation or a decision, and the pauses."""
 
 from collections.abc import Sequence
 
