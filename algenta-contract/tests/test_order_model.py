@@ -6,7 +6,6 @@ that Hypothesis can find. `ORDER_MODEL_EXAMPLES=5000` runs a longer search, from
 
 import asyncio
 import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import combinations, count
@@ -164,8 +163,10 @@ class World(RuleBasedStateMachine):
     def happen(self, work, fault=(None, None), webhook=200):
         """Do some work under a fault, and note what reached the webhook."""
         self.fault, self.engine.webhook_status = fault, webhook
-        with suppress(Killed, AlgentaError):
+        try:
             self.loop.run_until_complete(work)
+        except* (Killed, AlgentaError):
+            pass
         self.fault, before = (None, None), len(self.arrivals)
         for delivery in self.engine.deliveries[before:]:
             wish, run, _ = self.asked[delivery.metadata["ask"]]

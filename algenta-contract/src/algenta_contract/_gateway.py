@@ -127,8 +127,9 @@ class Gateway(Context):
         """Read those of the ledger's rows that match, and that this gateway may see."""
 
         async def find() -> list[T]:
-            own = await self.restrict(search)
-            return (own and await self.read(lambda txn: read(txn, own))) or []
+            if (own := await self.restrict(search)) is None:
+                return []
+            return await self.read(lambda txn: read(txn, own)) or []
 
         return await self.perform(find())
 

@@ -1,14 +1,13 @@
 """On whose behalf one agent run acts."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 from uuid import UUID
 
 from pydantic import SecretStr
-from pydantic_core import to_jsonable_python
 
+from ..types import _json
 from ..types._errors import ConfigurationError
 from . import _checks
 from ._guardrails import Guardrails, check_guardrails
@@ -53,12 +52,9 @@ class Caller:
         self.api_key = None if api_key is _TOOLSETS_KEY else _key(api_key)
         self.guardrails = guardrails
         try:
-            text = json.dumps(
-                {**(metadata or {})}, allow_nan=False, ensure_ascii=False, default=to_jsonable_python
-            ).encode()
+            self.metadata: dict[str, Any] = _json.copy_as_json({**(metadata or {})})
         except (TypeError, ValueError) as error:
             raise ConfigurationError(f"A Caller's metadata must be a dict of JSON values: {error}.") from None
-        self.metadata: dict[str, Any] = json.loads(text)
 
     def __repr__(self) -> str:
         return f"Caller(user={self.user!r}, request_id={self.request_id!r}, tenant={self.tenant!r})"

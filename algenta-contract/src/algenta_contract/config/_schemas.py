@@ -25,8 +25,8 @@ def inline_schema(schema: Any, subject: str, definitions: Mapping[str, Any] | No
             raise ConfigurationError(f"A $ref in {subject} must name one of its $defs, and not its own.")
         others = {key: value for key, value in definitions.items() if key != name}
         return inline_schema({**definitions[name], **own}, subject, others)
-    for key in own.keys() & _UNSUPPORTED:
-        raise ConfigurationError(f"{subject} cannot use {key}. Describe each field under properties.")
+    if keys := own.keys() & _UNSUPPORTED:
+        raise ConfigurationError(f"{subject} cannot use {min(keys)}. Describe each field under properties.")
     for key in own.keys() & {"properties", "patternProperties"}:
         own[key] = {name: inline_schema(rule, subject, definitions) for name, rule in own[key].items()}
     for key in own.keys() & {"anyOf", "oneOf", "prefixItems"}:

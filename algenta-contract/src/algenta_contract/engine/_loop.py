@@ -96,9 +96,14 @@ def spawn(work: Coroutine[Any, Any, T], context: Context | None = None) -> async
     """Start a task that nobody need await or keep. It is cancelled when the process exits."""
     task = asyncio.create_task(work, context=context)
     _tasks.add(task)
-    task.add_done_callback(_tasks.discard)
-    task.add_done_callback(lambda task: task.cancelled() or task.exception())
+    task.add_done_callback(_forget)
     return task
+
+
+def _forget(task: asyncio.Task[Any]) -> None:
+    _tasks.discard(task)
+    if not task.cancelled():
+        task.exception()  # Or asyncio logs that nobody has retrieved it.
 
 
 async def cancel_tasks() -> None:

@@ -40,14 +40,17 @@ class Reader:
     Attributes:
         result: The request's result. The SDK gets an empty one in place of a tool's, which can be megabytes
             that it would parse a second time.
+        outbox: Where the SDK reads the present response. The exchange sets a new one for each.
     """
+
+    outbox: Outbox
 
     def __init__(self, endpoint: Endpoint, method: str | None, request_id: int | None) -> None:
         self._endpoint, self._method, self._id = endpoint, method, request_id
         # A limit that is lowered for results must still leave room for the tool list.
         self._limit = max(endpoint.max_reply_bytes, 0 if method == "tools/call" else Limits.max_reply_bytes)
         self._size, self._is_stream = 0, False
-        self.outbox, self.session_id = Outbox(), ""
+        self.session_id = ""
         self.result: Json | None = None
 
     async def check_status(self, response: httpx2.Response) -> None:

@@ -72,10 +72,9 @@ class HttpSender(Sender):
 
     def __init__(self, endpoint: Endpoint, *, by_login: bool = False) -> None:
         """`by_login` is for callers who share a key, and differ in their headers or `auth`."""
+        key = [endpoint.address.rstrip("/"), endpoint.key]
         login = [endpoint.headers, endpoint.auth and repr(vars(endpoint.auth))]
-        super().__init__(
-            [endpoint.address.rstrip("/"), endpoint.key, *login * by_login], endpoint.read_timeout
-        )
+        super().__init__([*key, *login] if by_login else key, endpoint.read_timeout)
         self.login_digest = _json.digest(self.key_digest, login)
         self.endpoint, self.address, self.secrets = endpoint, endpoint.address, endpoint.secrets
 

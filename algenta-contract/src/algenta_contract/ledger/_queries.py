@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..types._asks import Ask, History
 from ..types._entry import LedgerEntry
 from ..types._order import Order
+from ..types._profiles import SIMULATE
 from ._index import budget_ranges, key
 from ._tables import CALLS, INDEX, ORDERS, PAUSES, Search, Transaction, searchable
 
@@ -113,10 +114,13 @@ def latest_entry(
     return carried if carried and carried.tool == tool and wanted.items() <= dict(carried).items() else None
 
 
-def count_simulations(txn: Transaction, organization: str, column: str, value: str | None) -> int:
-    """How many of the latest calls of an agent run or a request are simulations."""
-    latest = f"SELECT tool, status, organization FROM {CALLS} WHERE {column} = ? ORDER BY time DESC LIMIT ?"
-    query = (
-        f"SELECT count(*) FROM ({latest}) AS c WHERE tool = 'simulate' AND status = 'ok' AND organization = ?"
-    )
-    return int(txn.value(query, searchable(value), _MOST_SIMULATIONS, organization))
+def count_simulations(
+    txn: Transaction, organization: str, agent_runs: set[str | None], request_id: str | None
+) -> int:
+    """The most simulations that one of these agent runs, or the request, has among its latest calls."""
+    counts = []
+    for column, value in [*(("agent_run", run) for run in agent_runs), ("request_id", request_id)]:
+        latest = f"SELECT * FROM {CALLS} WHERE {column} = ? ORDER BY time DESC LIMIT ?"
+        query = f"SELECT count(*) FROM ({latest}) AS c WHERE (tool, status, organization) = (?, 'ok', ?)"
+        counts.append(txn.value(query, searchable(value), _MOST_SIMULATIONS, SIMULATE, organization))
+    return int(max(counts))

@@ -126,9 +126,8 @@ class Transaction:
         """Store an order, if the table of states allows what has changed."""
         stored = None
         if not migrated:
-            stored = next(
-                (_parse_order(*row) for row in self._select(ORDERS, Search({"id": order.id}))), None
-            )
+            rows = self._select(ORDERS, Search({"id": order.id}))
+            stored = _parse_order(*rows[0]) if rows else None
             check_change(stored and stored.as_of(self.now), order)
         due = order.expires_at if order.status == "pending" else order.lease_expires_at
         is_open = order.status == "pending" or order.may_have_acted
@@ -144,12 +143,12 @@ class Transaction:
         self._upsert(ORDERS, order, columns)
         if stored:
             self.execute(f"DELETE FROM {INDEX} WHERE order_id = ?", order.id)
-        rows = index_rows(order) + total_rows(stored, order)
-        places = ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))
+        keys = index_rows(order) + total_rows(stored, order)
+        places = ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(keys))
         self.execute(
             f"INSERT INTO {INDEX} VALUES {places} ON CONFLICT (organization, key, time, order_id) "
             f"DO UPDATE SET amount = {INDEX}.amount + excluded.amount",
-            *(value for row in rows for value in row),
+            *(value for row in keys for value in row),
         )
 
     def adopt(self, digest: str, told: str | None) -> str:

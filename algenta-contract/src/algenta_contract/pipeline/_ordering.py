@@ -1,7 +1,6 @@
 """An order's way to the rules: its terms are stated, and each fact that the rules ask for is fetched."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -150,9 +149,12 @@ async def _read_evidence(
     context: Context, decision_id: str, organization: str
 ) -> tuple[DecisionRecord, Evidence]:
     """The engine's record of a decision that the ledger did not see logged, and the evidence in it."""
-    record = DecisionRecord()
-    with suppress(*() if context.policy.guardrails.require_evidence else (Fault,)):
+    try:
         record = await read_record(context.client, decision_id)
+    except Fault:
+        if context.policy.guardrails.require_evidence:
+            raise
+        record = DecisionRecord()
     if record.evidence is None or record.evidence.action is None:
         return replace(record, evidence=None), Evidence(decision_id=decision_id)
     wanted = {"run_id": record.evidence.run_id or "", "organization": organization}

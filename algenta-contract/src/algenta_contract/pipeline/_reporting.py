@@ -27,9 +27,11 @@ def report(
     note = _NOTHING_NEW.format(order.created_at) if repeated else None
     match outcome:
         case Executed():
-            duplicate = {"duplicate": True} | ({} if order.declared else {"note": note}) if repeated else {}
-            ours = {"order_id": order.id, "webhook_url": order.receipt and order.receipt.webhook_url}
-            outcome = replace(outcome, value=outcome.value | ours | duplicate)
+            ours: dict[str, object] = {"order_id": order.id}
+            ours["webhook_url"] = order.receipt.webhook_url if order.receipt else None
+            if repeated:  # A declared action's note stands in its summary.
+                ours |= {"duplicate": True} if order.declared else {"duplicate": True, "note": note}
+            outcome = replace(outcome, value=outcome.value | ours)
         case Blocked() | Unknown() if outcome.execution:
             outcome = replace(outcome, execution=outcome.execution.model_copy(update={"order_id": order.id}))  # type: ignore[arg-type]
     summary = "\n".join(filter(None, (note, _summarize(order, outcome)))) if order.declared else None
@@ -47,18 +49,13 @@ def _recall(order: Order) -> Outcome:
         return Executed.of(order.receipt.model_dump(exclude_unset=True))
     if order.denial:
         return Blocked(order.denial)
-    unsent = f"{order.tool} was not sent. Order {order.id}"
-    match order.status:
-        case "pending":
-            return Pending(order.to_pending())
-        case "rejected":
-            return Refused(
-                f"{unsent} is rejected. {order.describe_rejection()} Do not try again.", None, "rejected"
-            )
-        case "expired":
-            return Refused(f"{unsent} is expired. {reason}", None, "expired")
-        case "cancelled":
-            return Refused(f"{unsent} is cancelled. {reason}", None, "cancelled")
+    if order.status == "pending":
+        return Pending(order.to_pending())
+    if order.status == "rejected":
+        reason = f"{order.describe_rejection()} Do not try again."
+    if order.status in ("rejected", "expired", "cancelled"):
+        text = f"{order.tool} was not sent. Order {order.id} is {order.status}. {reason}"
+        return Refused(text, None, order.status)
     return Unknown.of(EXECUTE_DECISION, order.decision_id, "No answer to this order has come.")
 
 

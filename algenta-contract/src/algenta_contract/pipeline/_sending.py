@@ -185,15 +185,16 @@ def _conclude(stored: Order, sent: Order, outcome: Outcome, now: datetime) -> Or
         return stored.with_receipt(receipt, now) if is_news else stored
     if not is_this_send:
         return stored
+    if isinstance(outcome, Unknown):
+        return stored if later else stored.moved("unknown", now, reason=outcome.message)
     reason = outcome.execution.message if isinstance(outcome, Blocked) else outcome.text
-    if isinstance(outcome, Unknown) or sent.retried_in_doubt:  # This send's failure says nothing of the last.
-        reason = (
-            outcome.message if isinstance(outcome, Unknown) else f"The retry was not carried out. {reason}"
-        )
+    if sent.retried_in_doubt:  # This send's failure says nothing of the last.
+        reason = f"The retry was not carried out. {reason}"
         return stored if later else stored.moved("unknown", now, reason=reason)
     if isinstance(outcome, Blocked) and not later:
         return stored.moved("blocked", now, reason=reason).changed(denial=outcome.execution)
-    if not later and [event.status for event in sent.events[-2:-1]] == ["pending"]:
+    was_approved = len(sent.events) > 1 and sent.events[-2].status == "pending"
+    if was_approved and not later:
         return stored.moved("pending", now, reason=reason).changed(approved_by=None)
     return stored.moved("cancelled", now, reason=reason)
 

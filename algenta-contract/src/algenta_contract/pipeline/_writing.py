@@ -81,7 +81,8 @@ async def write(context: Context, request: Request, *, declared: bool = False) -
     outcome: Outcome = Unknown.of(request.tool, None, STOPPED)
     look = _make_lookup(context, entry)
     if to_send is None or request.resumed:
-        outcome = (look and await keep_looking(look, timeout)) or outcome
+        if look and (found := await keep_looking(look, timeout)):
+            outcome = found
     elif is_cancelled():
         outcome = Refused.of(request.tool, "It was cancelled.", None)
     elif look:
@@ -96,8 +97,9 @@ async def settle_decisions(context: Context, organization: str) -> list[LedgerEn
     search = Search({"organization": organization, "status": "unknown", "tool": LOG_DECISION})
     entries = []
     for entry in await context.read(lambda txn: txn.calls(search)) or ():
-        found = (look := _make_lookup(context, entry)) and await look()
-        entries.append((found and (await _complete(context, entry, found)).entry) or entry)
+        if (look := _make_lookup(context, entry)) and (found := await look()):
+            entry = (await _complete(context, entry, found)).entry or entry
+        entries.append(entry)
     return entries
 
 
@@ -119,52 +121,56 @@ def _begin(
     context: Context, request: Request, organization: str, timeout: float, declared: bool, txn: Transaction
 ) -> tuple[LedgerEntry, Request | None] | Refused:
     """Store the call's entry, and give it with what to send. For a repeat, give the first entry alone."""
-    key, now, policy = _call_key(request), txn.now.timestamp(), context.policy
+    key, now = _call_key(request), txn.now.timestamp()
     for earlier in txn.calls(Search({"call_key": key, "organization": organization})) if key else ():
         if earlier.outcome in ("ok", "unknown"):
             return earlier, None
-    request_id = context.caller.request_id or request.run.conversation_id
     known: dict[str, Any] = {"inputs": request.arguments} if request.tool == SIMULATE else {}
     if request.tool == LOG_DECISION:
-        same_run = {"run_id": request.arguments.get("run_id", ""), "organization": organization}
-        simulation = latest_entry(txn, SIMULATE, same_run, request.evidence)
-        if simulation and simulation.tenant not in (None, context.caller.tenant):
-            simulation = None
-        if policy.for_model and policy.guardrails.require_evidence:
-            decisions = txn.calls(Search({**same_run, "tool": LOG_DECISION}, limit=100))
-            if refusal := refuse_simulation(simulation, decisions):
-                return refusal
-        if simulation and (policy.guardrails.require_evidence or declared):
-            request = fill_in_numbers(request, simulation)
-            known["simulation_key"] = _json.digest(simulation.id)
-        if simulation:
-            places = [
-                ("agent_run", simulation.agent_run),
-                ("agent_run", request.run.id),
-                ("request_id", request_id),
-            ]
-            counts = (count_simulations(txn, organization, *place) for place in set(places) if not declared)
-            known |= simulation.as_basis() | {"simulations": max([1, *counts])}
-        if not policy.for_model:
-            own = {
-                k: v for k, v in request.arguments.items() if not (simulation and k in (*NUMBERS, "run_id"))
-            }
-            known["details"] = _json.digest(_json.canonical(own))
-        known |= read_decision(request.arguments)
-    entry_id = uuid.uuid4().hex
+        if isinstance(prepared := _prepare_decision(context, request, organization, declared, txn), Refused):
+            return prepared
+        request, known = prepared
     entry = LedgerEntry(
         **{"simulated_at": now, **known, **context.origin_of(request)},
-        id=entry_id,
+        id=uuid.uuid4().hex,
         tool=request.tool,
         outcome="unknown",
         sent_at=now,
         organization=organization,
-        request_id=request_id,
+        request_id=context.caller.request_id or request.run.conversation_id,
         call_key=key,
         lease_expires_at=now + timeout + GRACE_SECONDS,
     )
     txn.save_call(entry)
     return entry, request
+
+
+def _prepare_decision(
+    context: Context, request: Request, organization: str, declared: bool, txn: Transaction
+) -> tuple[Request, dict[str, Any]] | Refused:
+    """A call of `log_decision` with its simulation's numbers, and the evidence for its entry."""
+    policy, known = context.policy, dict[str, Any]()
+    same_run = {"run_id": request.arguments.get("run_id", ""), "organization": organization}
+    simulation = latest_entry(txn, SIMULATE, same_run, request.evidence)
+    if simulation and simulation.tenant not in (None, context.caller.tenant):
+        simulation = None
+    if policy.for_model and policy.guardrails.require_evidence:
+        decisions = txn.calls(Search({**same_run, "tool": LOG_DECISION}, limit=100))
+        if refusal := refuse_simulation(simulation, decisions):
+            return refusal
+    if simulation:
+        runs = {simulation.agent_run, request.run.id}
+        request_id = context.caller.request_id or request.run.conversation_id
+        tries = 1 if declared else count_simulations(txn, organization, runs, request_id)
+        known |= simulation.as_basis() | {"simulations": max(tries, 1)}
+        if policy.guardrails.require_evidence or declared:
+            request = fill_in_numbers(request, simulation)
+            known["simulation_key"] = _json.digest(simulation.id)
+    if not policy.for_model:  # A new simulation of the same scenario makes no other order.
+        drawn = (*NUMBERS, "run_id") if simulation else ()
+        own = {name: value for name, value in request.arguments.items() if name not in drawn}
+        known["details"] = _json.digest(_json.canonical(own))
+    return request, known | read_decision(request.arguments)
 
 
 async def _complete(context: Context, entry: LedgerEntry, outcome: Outcome) -> Outcome:

@@ -48,23 +48,25 @@ def decide(ask: Ask, history: History, guardrails: Guardrails, now: datetime) ->
     if twin := blocked_twin(ask, history, guardrails, now):
         return Need("same evidence", twin)
     order = order_to_place(ask, history, guardrails)
+    allow = Allow(order.leased(now, ask.lease_seconds, order.user))
     # The pipeline never sends a second attempt. It only looks it up, and so records what is in doubt.
-    second_attempt = ask.request.resumed and Allow(order.leased(now, ask.lease_seconds, order.user))
+    is_second_attempt = ask.request.resumed
     if order.decision_id is None:
-        return second_attempt or Need("evidence", draft)
+        return allow if is_second_attempt else Need("evidence", draft)
     if ruling := (
         refuse_old_evidence(tool, order, now)
         or (guardrails.require_evidence and deny_by_recommendation(order, now))
         or ask_for_approval(ask, order, history, guardrails, now)
-        or second_attempt
     ):
         return ruling
+    if is_second_attempt:
+        return allow
     if ask.record is None and (order.events or now - order.evidence.simulated(now) > _RECORD_IS_FRESH):
         return Need("record", order)
     record = ask.record or DecisionRecord()
     if problem := check_record(order, record):
         return problem if isinstance(problem, Blocked) else Refused.of(tool, problem, None)
-    return Allow(order.leased(now, ask.lease_seconds, order.user).changed(earlier_receipt=record.receipt))
+    return Allow(allow.order.changed(earlier_receipt=record.receipt))
 
 
 def decide_answer(
@@ -83,7 +85,7 @@ def decide_answer(
     verb, by, tool = answer.verb, answer.by, order.tool
     in_doubt = order.status in ("unknown", "failed")
     if verb == "name approver":
-        was_approved = order.status != "pending" and order.status not in ("rejected", "expired")
+        was_approved = order.status not in ("pending", "rejected", "expired")
         return Report(order.changed(approved_by=order.approved_by or by) if was_approved else order)
     if verb in ("approve", "reject", "withdraw") and order.status != "pending":
         return Report(order)
@@ -92,17 +94,14 @@ def decide_answer(
     if verb == "withdraw":
         return Report(order.moved("expired", now, by, answer.reason))
     if verb != "approve" and not in_doubt:
-        reason = (
-            f"Order {order.id} is {order.status}. Only one that is unknown or failed is retried or closed."
-        )
-        return Refused(reason, None)
+        rule = "Only one that is unknown or failed is retried or closed."
+        return Refused(f"Order {order.id} is {order.status}. {rule}", None)
     if verb == "close as delivered":
         word = ExecutionReceipt(decision_id=order.decision_id, execution_status="delivered")
         return Report(order.with_receipt(word, now, by, answer.reason or "A person found that it arrived."))
     if verb == "close as cancelled":
-        return Report(
-            order.moved("cancelled", now, by, answer.reason or "A person found that it never arrived.")
-        )
+        reason = answer.reason or "A person found that it never arrived."
+        return Report(order.moved("cancelled", now, by, reason))
 
     if order.decision_id is None:
         return Refused(f"Order {order.id} has no decision to send. Close it, and order again.", None)
@@ -112,9 +111,9 @@ def decide_answer(
         return Report(order.with_receipt(receipt, now))
     if problem := check_record(order, record):
         reason = problem.execution.message if isinstance(problem, Blocked) else problem
-        return (
-            Refused.of(tool, reason, None) if in_doubt else Report(order.moved("expired", now, None, reason))
-        )
+        if in_doubt:
+            return Refused.of(tool, reason, None)
+        return Report(order.moved("expired", now, None, reason))
     if refusal := refuse_old_evidence(tool, order, now):
         return refusal
     if in_doubt and (refusal := refuse_over_budget(order, history.spent - counted_amount(order, now))):

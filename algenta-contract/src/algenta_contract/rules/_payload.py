@@ -34,7 +34,8 @@ class Payload(Rule):
     def offer(self, tool: Tool) -> Tool:
         if tool.name != EXECUTE_DECISION or not self._schema:
             return tool
-        return reshape(tool, required=["metadata"] * ("required" in self._schema), metadata=self._schema)
+        required = ["metadata"] if "required" in self._schema else []
+        return reshape(tool, required=required, metadata=self._schema)
 
     def check(self, request: Request) -> Verdict:
         if request.tool != EXECUTE_DECISION or not self._schema:

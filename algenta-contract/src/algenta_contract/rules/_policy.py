@@ -16,7 +16,7 @@ from ._evidence import EvidenceOnly
 from ._flags import NoFlags, flag_named
 from ._payload import Payload
 from ._profile import EVERY_TOOL, NoBypass, Profile
-from ._rule import Rule, Verdict, reshape
+from ._rule import Verdict, reshape
 from ._urls import NoUrls
 from ._webhook import Webhook
 
@@ -50,14 +50,14 @@ class Policy:
         self.route = webhook.route
         rules = [
             NoFlags(),
-            for_model and NoBypass(guardrails),
-            for_model and NoUrls(hosts),
-            datasets is not None and Datasets(datasets, guardrails.include_tools),
+            NoBypass(guardrails) if for_model else None,
+            NoUrls(hosts) if for_model else None,
+            None if datasets is None else Datasets(datasets, guardrails.include_tools),
             webhook,
-            for_model and Payload(guardrails.metadata_schema),
-            for_model and guardrails.require_evidence and EvidenceOnly(),
+            Payload(guardrails.metadata_schema) if for_model else None,
+            EvidenceOnly() if for_model and guardrails.require_evidence else None,
         ]
-        self._rules = [rule for rule in rules if isinstance(rule, Rule)]
+        self._rules = [rule for rule in rules if rule]
         self._hidden: dict[str, set[str]] = {}
         for rule in self._rules:
             for tool, names in rule.hidden.items():
@@ -92,8 +92,9 @@ class Policy:
         for defined in allowed:
             hidden = self._hidden.get(defined.name)
             tool: Tool | None = reshape(defined, without=hidden) if hidden else defined
-            for rule in () if defined.name in self._actions else self._rules:
-                tool = tool and rule.offer(tool)
+            if defined.name not in self._actions:
+                for rule in self._rules:
+                    tool = rule.offer(tool) if tool else None
             if tool:
                 offered[tool.name] = tool
         if withheld := sorted(set(self._only or ()) - offered.keys() - set(self.guardrails.exclude_tools)):
@@ -110,8 +111,8 @@ class Policy:
         return offered
 
     def _check_names(self, listed: set[str]) -> None:
-        for name in sorted(listed.intersection(self._actions)):
-            raise ConfigurationError(f"The engine has a tool named {name} too. Use @action(name=...).")
+        if taken := listed.intersection(self._actions):
+            raise ConfigurationError(f"The engine has a tool named {min(taken)} too. Use @action(name=...).")
         known = listed.union(PROFILE_TOOLS, GATE_BYPASS_TOOLS, self._actions)
         settings = {
             "exclude_tools": set(self.guardrails.exclude_tools),
@@ -119,6 +120,6 @@ class Policy:
             "tool_names": set(self._only or ()),
         }
         for setting, names in settings.items():
-            for name in sorted(names - known):
+            if name := min(names - known, default=None):
                 hint = "".join(f" Did you mean {m!r}?" for m in difflib.get_close_matches(name, known, n=1))
                 raise ConfigurationError(f"{setting} names {name!r}, which the engine lacks.{hint}")

@@ -35,7 +35,7 @@ class Profile:
             raise ConfigurationError(
                 f'Actions place orders, so they need profile="execute", not {profile!r}.'
             )
-        self._lists = [names for names in (own and own.union(actions), only) if names is not None]
+        self._in_profile, self._only = own and own.union(actions), only  # `None` is every tool.
         self._excluded = set(guardrails.exclude_tools)
         if EXECUTE_DECISION in self._excluded:
             self._excluded.update(actions)
@@ -45,7 +45,8 @@ class Profile:
 
     def allows(self, name: str) -> bool:
         """Whether a tool of this name would be offered, should the engine have it."""
-        return name not in self._excluded and all(name in names for names in self._lists)
+        is_listed = all(names is None or name in names for names in (self._in_profile, self._only))
+        return is_listed and name not in self._excluded
 
 
 class NoBypass(Rule):

@@ -40,7 +40,9 @@ def first_order(ask: Ask, history: History, guardrails: Guardrails, now: datetim
 def blocked_twin(ask: Ask, history: History, guardrails: Guardrails, now: datetime) -> Order | None:
     """A denied twin on whose evidence this order must go to the gates, so that asking again draws no luck."""
     draft = ask.draft
-    for twin in () if earlier_orders(ask, history) else _twins(ask, history, guardrails, now):
+    if earlier_orders(ask, history):
+        return None
+    for twin in _twins(ask, history, guardrails, now):
         is_fresh = now < min(twin.expires_at, twin.evidence.simulated(now) + guardrails.max_age)
         if twin.status == "blocked" and twin.scenario_key == draft.scenario_key and is_fresh:
             return None if twin.decision_id == draft.decision_id else twin

@@ -1,6 +1,5 @@
 """A model's arguments, read into the engine's form."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,8 +8,9 @@ from typing import Any
 
 import msgspec
 from mcp.types import Tool
-from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json, to_jsonable_python
+from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json
 
+from ..types import _json
 from ..types._errors import CallRefused
 from ._profile_tools import find_definition
 from ._shapes import Json, build_validator
@@ -25,8 +25,7 @@ def read_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     required = tool.input_schema.get("required") or ()
     given = {name: value for name, value in arguments.items() if value is not None or name in required}
     try:
-        text = json.dumps(given, allow_nan=False, ensure_ascii=False, default=to_jsonable_python)
-        plain = from_json(text.encode())
+        plain = _json.copy_as_json(given)
     except (TypeError, ValueError, RecursionError) as error:
         raise CallRefused(f"The arguments cannot be written as JSON: {error}.") from None
     if tool.name in _UNWRAPPED and len(plain) == 1 and isinstance(plain.get("properties"), dict):

@@ -52,14 +52,14 @@ class DecisionRecord:
             return None
         if self.evidence and order.evidence.action is not None and not order.evidence.could_be(self.evidence):
             return None
-        same_end = earlier and earlier.execution_status == self.receipt.execution_status
-        return None if same_end and earlier and _at_once(earlier, self.receipt) else self.receipt
+        return None if earlier and _could_be_one(earlier, self.receipt) else self.receipt
 
 
-def _at_once(one: ExecutionReceipt, other: ExecutionReceipt) -> bool:
-    """Whether two receipts could be of one moment. A reply and the record may round it differently."""
+def _could_be_one(one: ExecutionReceipt, other: ExecutionReceipt) -> bool:
+    """Whether two receipts could be of one send. A reply and the record may round its time differently."""
     first, second = (read_time(receipt.executed_at) for receipt in (one, other))
-    return first is None or second is None or abs(first - second) <= 1
+    at_once = first is None or second is None or abs(first - second) <= 1
+    return at_once and one.execution_status == other.execution_status
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """JSON text, in and out."""
 
 import hashlib
+import json
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -13,6 +14,7 @@ from pydantic_core import from_json, to_jsonable_python
 MAX_DEPTH = 200  # pydantic-core's own limit
 
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+_STRICT = json.JSONEncoder(allow_nan=False, ensure_ascii=False, default=to_jsonable_python)
 _KEEPING_NUMBERS = msgspec.json.Decoder(float_hook=msgspec.Raw)
 
 
@@ -47,6 +49,11 @@ def parse_or_text(text: str) -> Any:
 def dump(value: Any) -> str:
     """Compact JSON, with non-ASCII text as it is."""
     return msgspec.json.encode(value).decode()
+
+
+def copy_as_json(value: Any) -> Any:
+    """A copy that has only JSON values. Raises `TypeError` or `ValueError` for what JSON cannot hold."""
+    return from_json(_STRICT.encode(value).encode())
 
 
 def prepend(text: str, key: str, value: Any) -> str | None:

@@ -46,15 +46,17 @@ class Redactor:
 
     def data(self, value: Any) -> Any:
         """Redact a JSON value. A short secret or a part of a URL could be the user's data, and is left."""
+        if not (self._long or self._urls):
+            return value
         if isinstance(value, str):
             for form in self._urls:
                 if form in value:
                     value = re.sub(re.escape(form) + _URL_GOES_ON, REDACTED, value)
             for form in self._long:
                 value = value.replace(form, REDACTED)
-        elif (self._long or self._urls) and isinstance(value, dict):
+        elif isinstance(value, dict):
             return {key: self.data(item) for key, item in value.items()}
-        elif (self._long or self._urls) and isinstance(value, list):
+        elif isinstance(value, list):
             return [self.data(item) for item in value]
         return value
 
