@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -217,6 +218,25 @@ def test_a_cancelled_execution_is_carried_to_its_end_and_recorded(guarded, stub,
 
     [entry] = driver.toolset.ledger.find(outcome="delivered")
     assert (entry.decision_id, entry.receipt.read_back) == ("dec_0001", False)
+
+
+def test_a_call_that_is_cancelled_before_its_order_leaves_none_to_approve(guarded, caplog):
+    caplog.set_level("INFO", "algenta.audit")
+    asked, cancelled = threading.Event(), threading.Event()
+    driver = guarded(require_approval=lambda order: asked.set() or cancelled.wait(60))
+
+    async def cancel():
+        task = asyncio.create_task(driver.run_async(*decide()))
+        assert await asyncio.to_thread(asked.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(cancel())
+    driver.run(call("get_contract"))  # The I/O thread hears of the cancellation before it serves this.
+    cancelled.set()
+    eventually(lambda: any(getattr(record, "tool", "") == "execute_decision" for record in caplog.records))
+
+    assert driver.toolset.orders.find() == []
 
 
 def test_a_test_can_keep_its_ledger_out_of_the_environments_database(guarded, monkeypatch, tmp_path):

@@ -23,7 +23,7 @@ from ._context import Context
 from ._functions import run_function
 from ._reporting import report
 from ._sending import follow, lease_seconds, reserve, send_order
-from ._writing import was_begun, write
+from ._writing import is_cancelled, was_begun, write
 
 
 async def place_decision(context: Context, request: Request) -> Outcome:
@@ -71,6 +71,8 @@ async def _place(context: Context, ask: Ask | Outcome, function: Callable[[], An
         function: Gives a declared action's scenario.
     """
     while isinstance(ask, Ask):
+        if is_cancelled() and not ask.request.resumed:  # An approver would be asked for nobody.
+            return Refused.of(ask.request.tool, "It was cancelled.", None)
         match ruling := await reserve(context, ask.draft.organization, partial(_decide, context, ask)):
             case Allow(order):
                 return await send_order(context, order, ask.request)
