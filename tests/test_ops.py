@@ -450,6 +450,18 @@ def test_settle_looks_up_its_own_keys_unknowns_and_counts_the_others(ops, stub, 
     assert len(stub.calls("execute_decision")) == 2
 
 
+def test_a_decision_that_never_arrived_fails_settle_for_a_day_only(ops, stub, clock):
+    stub.faults.answer("log_decision", status=504)
+    agent().run(*decide()[:2], caller=ADA)
+
+    status, result = ops("settle", "--json")
+    assert (status, [entry["tool"] for entry in result["unknown"]]) == (1, ["log_decision"])
+    clock(25)
+    assert ops("settle")[0] == 0
+    ops("prune", "--user", "ada")
+    assert ops("history", "--json")[1] == []
+
+
 def test_prune_keeps_open_orders_and_what_a_rule_counts(ops, stub, clock):
     unknown = leave_an_unknown(stub)
     place(quantity=200)

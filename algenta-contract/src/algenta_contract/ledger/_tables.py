@@ -6,7 +6,7 @@ A call or an order is stored whole, as JSON in `body`. The other columns are the
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel
@@ -21,6 +21,9 @@ FORMAT = 2
 VERSION, CALLS, ORDERS, INDEX, KEYS, PAUSES = (
     f"algenta_ledger_{name}" for name in ("version", "calls", "orders", "order_index", "keys", "pauses")
 )
+
+CALLS_MATTER_FOR = timedelta(days=1)
+"""For so long a call that is no order is not pruned, and is looked up if it is unknown."""
 
 # The most selective first.
 _NEARLY_UNIQUE = ("id", "call_key", "decision_id", "run_id")
@@ -117,8 +120,7 @@ class Transaction:
 
     def save_call(self, entry: LedgerEntry) -> None:
         """Store a call, or what has become of it."""
-        may_be_settled = entry.outcome == "unknown" and entry.simulation_key
-        keep_until = None if may_be_settled else entry.sent_at + 24 * 3600
+        keep_until = entry.sent_at + CALLS_MATTER_FOR.total_seconds()
         columns = {"status": entry.outcome, "time": entry.sent_at, "keep_until": keep_until}
         self._upsert(CALLS, entry, columns)
 

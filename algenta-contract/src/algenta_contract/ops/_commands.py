@@ -19,7 +19,7 @@ from ..ledger._databases import LEDGER_VARIABLE, resolve_url
 from ..ledger._entries import read_entries
 from ..ledger._queries import list_pauses, set_paused
 from ..ledger._store import Store, Work, store_at
-from ..ledger._tables import Search, Transaction
+from ..ledger._tables import CALLS_MATTER_FOR, Search, Transaction
 from ..types._profiles import LOG_DECISION, SIMULATE, ToolProfile
 from . import _text
 
@@ -169,9 +169,13 @@ def settle() -> Result:
 
 
 def _find_unknowns(txn: Transaction) -> list[api.LedgerEntry]:
-    """A lost simulation does no harm, and a write that is still under way is not lost."""
+    """The unknown orders, and the recent other writes. Nobody can close those, so they must lapse.
+
+    A lost simulation does no harm, and a write that is still under way is not lost.
+    """
     search, now = Search({"status": "unknown"}), txn.now.timestamp()
-    calls = [c for c in txn.calls(search) if c.tool != SIMULATE and (c.lease_expires_at or 0) < now]
+    recent = txn.calls(replace(search, since=txn.now - CALLS_MATTER_FOR))
+    calls = [call for call in recent if call.tool != SIMULATE and (call.lease_expires_at or 0) < now]
     return calls + [order.to_entry() for order in txn.orders(search)]
 
 

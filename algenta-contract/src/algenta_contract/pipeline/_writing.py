@@ -21,7 +21,7 @@ from ..engine._lookup import (
 from ..engine._loop import spawn
 from ..ledger._queries import count_simulations, latest_entry
 from ..ledger._store import NO_LOCK
-from ..ledger._tables import Search, Transaction
+from ..ledger._tables import CALLS_MATTER_FOR, Search, Transaction
 from ..rules._evidence import fill_in_numbers, refuse_simulation
 from ..types import _json
 from ..types._calls import Data, Outcome, Pending, Refused, Request, Unknown
@@ -93,8 +93,9 @@ async def write(context: Context, request: Request, *, declared: bool = False) -
 
 
 async def settle_decisions(context: Context, organization: str) -> list[LedgerEntry]:
-    """Look up each decision whose logging got no answer, and give their entries as they then stand."""
-    search = Search({"organization": organization, "status": "unknown", "tool": LOG_DECISION})
+    """Look up each recent decision whose logging got no answer, and give their entries as they then stand."""
+    lost = {"organization": organization, "status": "unknown", "tool": LOG_DECISION}
+    search = Search(lost, since=context.store.now() - CALLS_MATTER_FOR)
     entries = []
     for entry in await context.read(lambda txn: txn.calls(search)) or ():
         if (look := _make_lookup(context, entry)) and (found := await look()):
