@@ -255,6 +255,7 @@ def test_what_cannot_be_a_tool_is_refused_at_once(guarded, adapter):
     def untyped(sku): ...
     def lifting(force: bool): ...
     def pay(card: SecretStr): ...
+    def ship(to: frozenset[Address] | None): ...
 
     problems = {
         "decorated with @action": {"actions": [untyped]},
@@ -262,6 +263,7 @@ def test_what_cannot_be_a_tool_is_refused_at_once(guarded, adapter):
         "ordinary name": {"actions": [action(lifting)]},
         "cannot be a tool": {"actions": [action(name="a")(functools.partial(untyped, "TEA"))]},
         "none can be a secret": {"actions": [action(pay)]},
+        "Use a list": {"actions": [action(ship)]},
         "Two tools": {"actions": [restock, action(name="restock")(lambda: None)]},
         'profile="execute"': {"actions": [restock], "profile": "govern"},
     }

@@ -3,11 +3,28 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import BaseModel
+
 from ..types._errors import ConfigurationError
 
 _UNSUPPORTED = {"allOf", "if", "not", "contains", "dependentSchemas", "propertyNames", "$dynamicRef"}
 _LEFT_OUT = ("$ref", "$defs", "title", "discriminator")
 _TEXT = {"type": "string"}
+
+
+def describe_model(model: type[BaseModel], subject: str) -> Any:
+    """A model's schema, inlined. Pydantic reads a set of models, but fails when it writes one out again."""
+    schema = inline_schema(model.model_json_schema(), subject)
+    if _has_set_of_objects(schema):
+        raise ConfigurationError(f"A set of models in {subject} cannot be stored. Use a list.")
+    return schema
+
+
+def _has_set_of_objects(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return isinstance(schema, list) and any(map(_has_set_of_objects, schema))
+    is_one = schema.get("uniqueItems") is True and "'type': 'object'" in str(schema.get("items"))
+    return is_one or any(map(_has_set_of_objects, schema.values()))
 
 
 def inline_schema(schema: Any, subject: str, definitions: Mapping[str, Any] | None = None) -> Any:

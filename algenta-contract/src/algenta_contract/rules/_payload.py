@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import SchemaValidator, ValidationError
 
 from ..config._models import read_model
-from ..config._schemas import inline_schema
+from ..config._schemas import describe_model, inline_schema
 from ..types import _json
 from ..types._calls import Refused, Request
 from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
@@ -24,7 +24,7 @@ class Payload(Rule):
 
     def __init__(self, described: type[BaseModel] | Mapping[str, Any] | None) -> None:
         self._model = described if isinstance(described, type) else None
-        schema = described.model_json_schema() if isinstance(described, type) else described
+        schema = describe_model(described, "metadata_schema") if isinstance(described, type) else described
         self._schema = schema and inline_schema({"type": "object", **schema}, "metadata_schema")
         self.hidden = {
             EXECUTE_DECISION: ["timeout_seconds"] if schema else ["timeout_seconds", "metadata"],

@@ -16,7 +16,7 @@ from pydantic import BaseModel, PydanticUserError, create_model
 from ..config._caller import Caller
 from ..config._declaring import DECLARATION, ActionFunction, Scenario
 from ..config._models import read_model
-from ..config._schemas import inline_schema
+from ..config._schemas import describe_model
 from ..types._errors import CallRefused, ConfigurationError
 from ..types._profiles import NEVER_MODEL_FACING_FIELDS, PROFILE_TOOLS
 from ._formulas import check_formula, inline_numbers
@@ -74,7 +74,7 @@ def _read_action(function: ActionFunction) -> Action:
             else:
                 fields[key] = hints[key], ... if parameter.default is parameter.empty else parameter.default
         model: type[BaseModel] = create_model(name, **fields)
-        schema = inline_schema(model.model_json_schema(), f"the action {name}")
+        schema = describe_model(model, f"the action {name}")
         if "'writeOnly': True" in str(schema):
             raise TypeError("an order's arguments are stored and shown, so none can be a secret")
     except (NameError, TypeError, PydanticUserError) as error:
