@@ -226,3 +226,12 @@ def test_a_toolset_inside_another_shows_a_trace_no_webhook(toolset):
 def test_a_setting_cannot_be_changed_in_place(toolset):
     with pytest.raises(AttributeError, match="guardrails"):
         toolset().guardrails = Guardrails(require_approval=True)
+    with pytest.raises(AttributeError, match="Build another AlgentaDecisionExecutor"):
+        AlgentaDecisionExecutor().guardrails = Guardrails(max_executions=1)
+
+
+def test_a_component_and_the_orders_take_nothing_but_a_caller(toolset):
+    with pytest.raises(ValueError, match="must be a Caller"):
+        AlgentaDecisionExecutor().run("dec_0001", caller={"user": "ada"})
+    with pytest.raises(ValueError, match="must be a Caller"):
+        toolset().orders.find(caller={"user": "ada"})

@@ -63,7 +63,7 @@ class Driver:
     def call_directly(self, tool, arguments):
         """Call a tool that the framework would not route, and return what it says."""
         self.toolset.warm_up()
-        return self.toolset._connection.gateway().call(Request(tool, arguments)).text
+        return self.toolset._gateway().call(Request(tool, arguments)).text
 
     @staticmethod
     def stored(messages, edit=str):

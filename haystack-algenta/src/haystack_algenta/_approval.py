@@ -47,7 +47,7 @@ class Approvals(Connected):
 
     async def _answer(self, stored: Stored, answer: Answer, caller: Caller | None) -> ChatMessage:
         pending = PendingExecution.model_validate(json.loads(stored) if isinstance(stored, str) else stored)
-        outcome = await self._connection.gateway(caller).answer(pending.id, replace(answer, shown=pending))
+        outcome = await self._gateway(caller).answer(pending.id, replace(answer, shown=pending))
         raise_for_developer(outcome)
         return message_of(pending.id, outcome)
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Coroutine
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from haystack.components.agents import State
 from haystack.tools.errors import ToolInvocationError
@@ -14,9 +14,13 @@ from pydantic_core import to_json
 from algenta_contract.adapter import Answer, Data, Gateway, Outcome, Pending, Request, is_read
 
 from ._results import checked, envelope_of, raise_for_developer, value_of
-from ._runs import caller_in, callers_in, run_of
-from ._settings import Connection
+from ._runs import callers_in, run_of
 from ._tool import GIVEN, AlgentaTool
+
+if TYPE_CHECKING:
+    from .toolset import AlgentaToolset
+
+Given = State | dict[str, Any] | None
 
 
 class _OrderPayload(dict[str, Any]):
@@ -25,33 +29,32 @@ class _OrderPayload(dict[str, Any]):
     text: str
 
 
-def build_tool(
-    spec: types.Tool,
-    connection: Connection,
-    prefix: str | None,
-    inputs_from_state: dict[str, str] | None,
-    outputs_to_state: dict[str, dict[str, Any]] | None,
-    outputs_to_string: dict[str, Any] | None,
-) -> AlgentaTool:
+def build_tool(spec: types.Tool, toolset: "AlgentaToolset") -> AlgentaTool:
     """A tool that asks for the gateway on each call, and so outlives `close()`.
 
     An Agent gives a write its State, which makes a step's calls run one at a time. So that reads can overlap,
     it gives those only the `hook_context`. A direct call is given nothing.
     """
-    name, full_name = spec.name, f"{prefix}_{spec.name}" if prefix else spec.name
-    places_order = name in connection.order_tools
+    name, full_name = spec.name, toolset._full_name(spec.name)
+    places_order = name in toolset._order_tools
+    inputs_from_state = (toolset.inputs_from_state or {}).get(name)
+    outputs_to_state = (toolset.outputs_to_state or {}).get(name)
+    outputs_to_string = (toolset.outputs_to_string or {}).get(name)
     parsed = bool(outputs_to_state) or _names_a_source(outputs_to_string)
 
-    def send(given: Any, arguments: dict[str, Any]) -> Coroutine[Any, Any, Outcome]:
+    def find_gateway(given: Given) -> Gateway:
+        return toolset._gateway_among(
+            run_of(given).callers if isinstance(given, State) else callers_in(given)
+        )
+
+    def send(gateway: Gateway, given: Given, arguments: dict[str, Any]) -> Coroutine[Any, Any, Outcome]:
         if not isinstance(given, State):
-            gateway = connection.gateway(caller_in(callers_in(given), prefix))
             return gateway.call_async(Request(name, arguments))
         run = run_of(given)
-        gateway = connection.gateway(caller_in(run.callers, prefix))
         request = run.request(name, arguments, places_order=places_order)
         return run.write(_call(gateway, request, run.confirmed.get((request.step, full_name), [])))
 
-    def present(given: Any, outcome: Outcome) -> Any:
+    def present(gateway: Gateway, given: Given, outcome: Outcome) -> Any:
         if isinstance(given, State):
             run_of(given).record(outcome)
         try:
@@ -67,20 +70,24 @@ def build_tool(
         if given is None or outputs_to_string:
             return envelope_of(name, outcome)
         # An Agent is calling, and would only take the envelope apart again.
-        return connection.render(name, outcome.text) if isinstance(outcome, Data) else outcome.text
+        return gateway.render(name, outcome.text) if isinstance(outcome, Data) else outcome.text
 
     def call(**arguments: Any) -> Any:
         given = arguments.pop(GIVEN, None)
-        return present(given, Gateway.wait(send(given, arguments)))
+        gateway = find_gateway(given)
+        return present(gateway, given, Gateway.wait(send(gateway, given, arguments)))
 
     async def call_async(**arguments: Any) -> Any:
         given = arguments.pop(GIVEN, None)
-        return present(given, await send(given, arguments))
+        gateway = find_gateway(given)
+        return present(gateway, given, await send(gateway, given, arguments))
 
     def text_for_model(result: Any) -> str:
         if isinstance(result, _OrderPayload):
             return result.text
-        return connection.render(name, result if isinstance(result, str) else to_json(result).decode())
+        return toolset._gateway().render(
+            name, result if isinstance(result, str) else to_json(result).decode()
+        )
 
     wanted = dict if is_read(spec) else State
     parameter = inspect.Parameter(GIVEN, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=wanted)

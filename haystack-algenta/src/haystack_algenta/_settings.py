@@ -1,17 +1,16 @@
 """The settings that the toolset and the components share, and how they are saved."""
 
 import re
-import threading
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
 from typing import Any
 
-import cachetools
 from haystack.utils import Secret, deserialize_callable, serialize_callable
 from pydantic import SecretStr
 
 from algenta_contract import Caller, ConfigurationError, Guardrails, Ledger, Orders
-from algenta_contract.adapter import DECLARATION, EXECUTE_DECISION, Gateway, Settings
+from algenta_contract.adapter import Gateway, Settings
 
 KEY_FROM_ENVIRONMENT = Secret.from_env_var("ALGENTA_API_KEY", strict=False)
 _VARIABLES = {
@@ -20,7 +19,15 @@ _VARIABLES = {
     "ledger_url": "ALGENTA_LEDGER_URL",
 }
 _MAY_BE_CODE = ("require_approval", "metadata_schema")
-_RENAMED = {"connection_timeout": "connect_timeout", "invocation_timeout": "read_timeout"}
+_MOST_CALLERS = 256
+
+
+@dataclass(repr=False)
+class _Opened:
+    """The gateways for one reading of the secrets. Those are text here, so it has no repr."""
+
+    secrets: dict[str, Any]
+    gateway_for: Callable[[Caller | None], Gateway]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,78 +60,57 @@ class Connected:
     @property
     def orders(self) -> Orders:
         """Finds, places and answers orders, with no conversation."""
-        return Orders(self._connection.gateway)
+        return Orders(self._gateway)
 
     @property
     def ledger(self) -> Ledger:
         """The list of every call that wrote to the engine."""
-        return Ledger(self._connection.gateway())
+        return Ledger(self._gateway())
 
-    def _connect(self, *own: str, **fixed: Any) -> None:
-        """Build the connection from these settings and a subclass's `own`, and keep no secret as text."""
-        names = (*(setting.name for setting in fields(Connected)), *own)
-        self._connection = Connection({name: getattr(self, name) for name in names}, **fixed)
-        vars(self).update(self._connection.secrets)
-
-
-class Connection:
-    """Keeps each secret out of sight, and reads those that are a `Secret` again for each call.
-
-    Args:
-        given: The user's arguments, which are what is saved.
-        fixed: More settings, which are not saved.
-    """
-
-    def __init__(self, given: dict[str, Any], **fixed: Any) -> None:
-        if not isinstance(given["headers"] or {}, Mapping):
-            raise ConfigurationError("headers must be a dict of names and values.")
-        self.secrets = _map_secrets(given, _hide)
-        if given["api_key"] is None:
-            self.secrets["api_key"] = KEY_FROM_ENVIRONMENT
-        self._plain = {name: value for name, value in given.items() if name not in self.secrets}
-        self.settings = Settings(
-            **{_RENAMED.get(name, name): value for name, value in self._plain.items()}, **fixed
-        )
-        self.order_tools = {EXECUTE_DECISION, *(getattr(f, DECLARATION)[0] for f in self.settings.actions)}
-        self.close()
-
-    def __repr__(self) -> str:
-        return f"base_url={self.secrets['base_url']!r}"
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A setting is checked once and then in use, so a new value would be saved but govern nothing.
+        if "_settings" in vars(self) and name in _setting_names(self):
+            raise AttributeError(f"{name} cannot change. Build another {type(self).__name__}.")
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_open": None}
+        return {**vars(self), "_opened": None}
 
-    def close(self) -> None:
-        """Forget the gateway, so that the next one reads the environment again."""
-        self._open: tuple[dict[str, Any], Gateway, Any] | None = None
+    def _configure(self, **own: Any) -> None:
+        """Check these settings and a subclass's own, and keep no secret as text."""
+        if not isinstance(self.headers or {}, Mapping):
+            raise ConfigurationError("headers must be a dict of names and values.")
+        if self.api_key is None:
+            self.api_key = KEY_FROM_ENVIRONMENT
+        vars(self).update(_map_secrets(vars(self), _hide))
+        self._opened: _Opened | None = None
+        self._settings = Settings(
+            guardrails=self.guardrails,
+            connect_timeout=self.connection_timeout,
+            read_timeout=self.invocation_timeout,
+            max_reply_bytes=self.max_reply_bytes,
+            max_connections=self.max_connections,
+            **own,
+        )
 
-    def gateway(self, caller: Caller | None = None) -> Gateway:
-        """The gateway for the secrets as they now are. This sends nothing."""
-        values = _map_secrets(self.secrets, _resolve)
-        if (opened := self._open) is None or opened[0] != values:
-            # With the default key, the gateway reads the variable, and lets a key in the headers outrank it.
-            key: dict[str, Any] = {"api_key": None} if self.secrets["api_key"] == KEY_FROM_ENVIRONMENT else {}
-            gateway = Gateway(replace(self.settings, **values | key))
-            remembering = cachetools.cached(cachetools.LRUCache(256), lock=threading.Lock())
-            opened = self._open = values, gateway, remembering(gateway.acting_for)
-        return opened[1] if caller is None else opened[2](caller)
+    def _gateway(self, caller: Caller | None = None) -> Gateway:
+        """The gateway for a caller, and for each `Secret` as it now is. This sends nothing."""
+        if not isinstance(caller, Caller | None):
+            raise ConfigurationError(f"caller must be a Caller(...), not {type(caller).__name__}.")
+        secrets = _map_secrets(vars(self), _resolve)
+        if (opened := self._opened) is None or opened.secrets != secrets:
+            settings = replace(self._settings, **secrets)
+            if self.api_key == KEY_FROM_ENVIRONMENT:
+                # The gateway then reads the variable itself, and lets a key in the headers outrank it.
+                settings = replace(settings, api_key=None)
+            opened = self._opened = _Opened(secrets, lru_cache(_MOST_CALLERS)(Gateway(settings).acting_for))
+        return opened.gateway_for(caller)
 
-    def render(self, tool: str, text: str) -> str:
-        """What the model reads of a result's text."""
-        return self.gateway().render(tool, text)
-
-    def to_dict(self) -> dict[str, Any]:
+    def _save_settings(self) -> dict[str, Any]:
         """Plain data. A secret that was given as text is saved as a variable that must hold it."""
-        saved = self._plain | _map_secrets(self.secrets, _save)
-        if guardrails := self.settings.guardrails:
-            code = {
-                name: {"function": serialize_callable(v)}
-                for name, v in vars(guardrails).items()
-                if callable(v)
-            }
-            saved["guardrails"] = guardrails.to_dict() | code
-        if saved.pop("actions", None):
-            saved["actions"] = [serialize_callable(action) for action in self.settings.actions]
+        saved = {name: getattr(self, name) for name in _setting_names(self)} | _map_secrets(vars(self), _save)
+        if self.guardrails:
+            saved["guardrails"] = {name: _save_code(v) for name, v in self.guardrails.to_dict().items()}
         return saved
 
 
@@ -137,15 +123,17 @@ def read_saved(data: Mapping[str, Any], key: str, names: Set[str]) -> dict[str, 
 
 def load_settings(cls: type[Connected], data: Mapping[str, Any], key: str, *more: str) -> dict[str, Any]:
     """The settings that are saved under a key, as keyword arguments. Haystack's allow-list holds for code."""
-    settings = read_saved(data, key, {*(setting.name for setting in fields(cls)), *more})
+    settings = read_saved(data, key, {*_setting_names(cls), *more})
     settings |= _map_secrets(settings, _load)
     if isinstance(guardrails := settings.get("guardrails"), Mapping):
-        guardrails = {name: _code(v) if name in _MAY_BE_CODE else v for name, v in guardrails.items()}
+        guardrails = {name: _load_code(v) if name in _MAY_BE_CODE else v for name, v in guardrails.items()}
     if guardrails is not None:
         settings["guardrails"] = Guardrails.from_dict(guardrails)
-    if "actions" in settings:
-        settings["actions"] = [deserialize_callable(path) for path in settings["actions"]]
     return settings
+
+
+def _setting_names(owner: Connected | type[Connected]) -> list[str]:
+    return [setting.name for setting in fields(owner) if setting.init]
 
 
 def _refuse_strays(saved: Mapping[str, Any], names: Set[str]) -> None:
@@ -153,7 +141,11 @@ def _refuse_strays(saved: Mapping[str, Any], names: Set[str]) -> None:
         raise ConfigurationError(f"{strays[0]} does not belong where it stands. Check its indentation.")
 
 
-def _code(saved: Any) -> Any:
+def _save_code(value: Any) -> Any:
+    return {"function": serialize_callable(value)} if callable(value) else value
+
+
+def _load_code(saved: Any) -> Any:
     is_path = isinstance(saved, dict) and saved.keys() == {"function"}
     return deserialize_callable(saved["function"]) if is_path else saved
 

@@ -34,7 +34,7 @@ from .hooks import AlgentaToolDenied
 class _Saved(Connected):
     def to_dict(self) -> dict[str, Any]:
         """The settings, without any secret."""
-        return default_to_dict(self, **self._connection.to_dict())
+        return default_to_dict(self, **self._save_settings())
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
@@ -55,7 +55,7 @@ class AlgentaDecisionExecutor(_Saved):
     """
 
     def __post_init__(self) -> None:
-        self._connect(profile="execute", for_model=False)
+        self._configure(profile="execute", for_model=False)
 
     @component.output_types(receipt=ExecutionReceipt, blocked=ExecutionBlocked, unknown=ExecutionUnknown)
     def run(
@@ -67,7 +67,7 @@ class AlgentaDecisionExecutor(_Saved):
         caller: Caller | None = None,
     ) -> dict[str, Any]:
         """Execute a decision. `webhook_url` is required, unless the guardrails or the environment set it."""
-        return _by_socket(self._connection.gateway(caller).call(_execution(locals())))
+        return _by_socket(self._gateway(caller).call(_execution(locals())))
 
     @component.output_types(receipt=ExecutionReceipt, blocked=ExecutionBlocked, unknown=ExecutionUnknown)
     async def run_async(
@@ -79,7 +79,7 @@ class AlgentaDecisionExecutor(_Saved):
         caller: Caller | None = None,
     ) -> dict[str, Any]:
         """`run`, for async pipelines."""
-        return _by_socket(await self._connection.gateway(caller).call_async(_execution(locals())))
+        return _by_socket(await self._gateway(caller).call_async(_execution(locals())))
 
 
 @component
@@ -102,8 +102,8 @@ class AlgentaToolCaller(_Saved):
     profile: ToolProfile = Settings.profile
 
     def __post_init__(self) -> None:
-        self._connect("profile", for_model=False)
-        self.profile = self._connection.settings.profile
+        self._configure(profile=self.profile, for_model=False)
+        vars(self)["profile"] = self._settings.profile  # In its usual spelling.
         if (names := TOOL_PROFILES[self.profile]) and self.tool_name not in names:
             raise ConfigurationError(
                 f"The {self.profile!r} profile has {', '.join(sorted(names))}, not {self.tool_name!r}."
@@ -112,7 +112,7 @@ class AlgentaToolCaller(_Saved):
     @component.output_types(result=dict[str, Any])
     def run(self, arguments: dict[str, Any] | None = None, caller: Caller | None = None) -> dict[str, Any]:
         """Call the tool with these arguments."""
-        return self._payload(self._connection.gateway(caller).call(Request(self.tool_name, arguments or {})))
+        return self._payload(self._gateway(caller).call(Request(self.tool_name, arguments or {})))
 
     @component.output_types(result=dict[str, Any])
     async def run_async(
@@ -120,11 +120,7 @@ class AlgentaToolCaller(_Saved):
     ) -> dict[str, Any]:
         """`run`, for async pipelines."""
         request = Request(self.tool_name, arguments or {})
-        return self._payload(await self._connection.gateway(caller).call_async(request))
-
-    def to_dict(self) -> dict[str, Any]:
-        """The settings, without any secret."""
-        return default_to_dict(self, tool_name=self.tool_name, **self._connection.to_dict())
+        return self._payload(await self._gateway(caller).call_async(request))
 
     def _payload(self, outcome: Outcome) -> dict[str, Any]:
         if isinstance(outcome, Blocked):

@@ -12,7 +12,7 @@ from algenta_contract import ConfigurationError
 from algenta_contract.adapter import Answer, Failed, Gateway, Outcome, Pending, Refused
 
 from ._results import raise_for_developer
-from ._runs import caller_in, find_asking_run
+from ._runs import find_asking_run
 from ._settings import read_saved
 from .toolset import AlgentaToolset
 
@@ -35,8 +35,7 @@ class AlgentaConfirmationStrategy:
     def __init__(self, toolset: AlgentaToolset, strategy: Any) -> None:
         self.toolset = toolset
         self.strategy: ConfirmationStrategy = strategy
-        prefix = f"{toolset.prefix}_" if toolset.prefix else ""
-        self._order_tools = {prefix + name: name for name in toolset._connection.order_tools}
+        self._order_tools = {toolset._full_name(name): name for name in toolset._order_tools}
 
     def run(self, **call: Any) -> ToolExecutionDecision:
         """Ask about one call."""
@@ -83,7 +82,7 @@ class _Question:
                 "AlgentaConfirmationStrategy needs hooks=build_algenta_governance_hooks(...)."
             )
         self._call, self._run = call, run
-        self._gateway = toolset._connection.gateway(caller_in(run.callers, toolset.prefix))
+        self._gateway = toolset._gateway_among(run.callers)
         # Haystack fills these in only after the hook, and the person must see the order that will be sent.
         mapping = (toolset.inputs_from_state or {}).get(tool, {})
         self._from_state = {name: run.data[key] for key, name in mapping.items() if key in run.data}

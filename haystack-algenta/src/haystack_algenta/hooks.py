@@ -18,7 +18,7 @@ from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Blocked, Exe
 
 from ._binding import bind_tools
 from ._results import ORDERS_KEY, connecting, message_of, orders_in
-from ._runs import begin, caller_in, run_of
+from ._runs import begin, run_of
 from ._settings import read_saved
 from ._tool import AlgentaTool
 from .toolset import RunTools
@@ -108,10 +108,7 @@ def _start(state: State) -> list[tuple[RunTools, Gateway]]:
     run = begin(state)
     bind_tools(run, state.schema["messages"])
     toolsets = filter(None, (tool.offered_by for tool in run.data["tools"] if isinstance(tool, AlgentaTool)))
-    return [
-        (tools, tools.source._connection.gateway(caller_in(run.callers, tools.source.prefix)))
-        for tools in toolsets
-    ]
+    return [(tools, tools.source._gateway_among(run.callers)) for tools in toolsets]
 
 
 def _find_pending(state: State) -> list[str]:

@@ -14,23 +14,19 @@ from haystack.utils import deserialize_callable, serialize_callable
 from haystack_integrations.tools.mcp import MCPToolset, StreamableHttpServerInfo
 from mcp import types
 
-from algenta_contract import (
-    Caller,
-    CheckReport,
-    ConfigurationError,
-    LedgerEntry,
-    ToolProfile,
-)
-from algenta_contract.adapter import ActionFunction, Gateway, Settings, check
+from algenta_contract import Caller, CheckReport, ConfigurationError, LedgerEntry, ToolProfile
+from algenta_contract.adapter import DECLARATION, EXECUTE_DECISION, ActionFunction, Gateway, Settings, check
 
 from ._approval import Approvals
 from ._calls import build_tool
 from ._results import connecting
+from ._runs import caller_in
 from ._settings import load_settings
 from ._tool import AlgentaTool
 
 P = ParamSpec("P")
 _MOST_OFFERS = 256
+_OWN_SETTINGS = ("profile", "actions", "max_result_chars", "tool_names")
 _MAPPINGS = ("inputs_from_state", "outputs_to_state", "outputs_to_string")
 
 
@@ -68,39 +64,33 @@ class AlgentaToolset(Approvals, MCPToolset):
     tools: list[Tool] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        # Toolset's own constructor, which the next lines lead to, calls this too.
-        if "_connection" in vars(self):
+        if "server_info" in vars(self):  # `MCPToolset`'s constructor has led back here.
             return
-        self._connect("profile", "actions", "max_result_chars", "tool_names")
-        if self.prefix is not None and not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_-]*", self.prefix):
-            raise ConfigurationError("prefix must be a short name of ASCII letters and digits, such as 'eu'.")
-        _check_rewritable(self.outputs_to_string or {}, self._connection.order_tools)
-        self._built_from: Mapping[str, types.Tool] | None = None
-        self._added: list[Tool] = []
-        self._for_runs: dict[int, tuple[object, list[Tool]]] = {}
-        self.profile, names = self._connection.settings.profile, self._connection.settings.tool_names
         MCPToolset.__init__(
             self,
             StreamableHttpServerInfo(url="http://localhost"),  # warm_up() puts the real address in.
-            tool_names=None if names is None else list(names),
+            tool_names=self.tool_names,  # type: ignore[arg-type]
             connection_timeout=self.connection_timeout,
             invocation_timeout=self.invocation_timeout,
             **{name: getattr(self, name) for name in _MAPPINGS},
         )
-        self._fixed = True
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if "_fixed" in vars(self) and name != "tools" and name in self.__dataclass_fields__:
-            raise AttributeError(f"{name} cannot change. Build another AlgentaToolset.")
-        super().__setattr__(name, value)
+        self._configure(**{name: getattr(self, name) for name in _OWN_SETTINGS})
+        vars(self).update({name: getattr(self._settings, name) for name in _OWN_SETTINGS})  # As checked.
+        if self.prefix is not None and not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_-]*", self.prefix):
+            raise ConfigurationError("prefix must be a short name of ASCII letters and digits, such as 'eu'.")
+        self._order_tools = {EXECUTE_DECISION, *(getattr(one, DECLARATION)[0] for one in self.actions)}
+        _check_rewritable(self.outputs_to_string or {}, self._order_tools)
+        self._built_from: Mapping[str, types.Tool] | None = None
+        self._added: list[Tool] = []
+        self._for_runs: dict[int, tuple[object, list[Tool]]] = {}
 
     def settle(self, caller: Caller | None = None) -> list[LedgerEntry]:
         """Ask the engine about each unknown write of this key, or of the caller's, and give their entries."""
-        return Gateway.wait(self._connection.gateway(caller).settle())
+        return Gateway.wait(self._gateway(caller).settle())
 
     def check(self, caller: Caller | None = None) -> CheckReport:
         """Whether the address, key, profile, webhook and ledger work, or a caller's. It writes nothing."""
-        return Gateway.wait(check(lambda: self._connection.gateway(caller)))
+        return Gateway.wait(check(lambda: self._gateway(caller)))
 
     def warm_up(self) -> None:
         """Connect and build the tools. Once warm, it asks the engine only when the list has expired.
@@ -108,14 +98,12 @@ class AlgentaToolset(Approvals, MCPToolset):
         These tools name no data set, because it is not known yet for which `Caller` they will be used.
         """
         with connecting():
-            self._build(self._connection.gateway().tools(refresh=self._built_from is None, hints=False))
+            self._build(self._gateway().tools(refresh=self._built_from is None, hints=False))
 
     async def warm_up_async(self) -> None:
         """`warm_up`, for async callers."""
         with connecting():
-            self._build(
-                await self._connection.gateway().tools_async(refresh=self._built_from is None, hints=False)
-            )
+            self._build(await self._gateway().tools_async(refresh=self._built_from is None, hints=False))
 
     def add(self, tool: Tool) -> None:
         """Add a tool of your own. It stays through each warm-up, and is saved. No rule applies to it."""
@@ -128,8 +116,7 @@ class AlgentaToolset(Approvals, MCPToolset):
 
     def close(self) -> None:
         """Close idle sockets. The next `warm_up()` reads the environment and the tool list again."""
-        self._built_from = None
-        self._connection.close()
+        self._built_from = self._opened = None
         Gateway.close()
 
     def __enter__(self) -> Self:
@@ -151,19 +138,17 @@ class AlgentaToolset(Approvals, MCPToolset):
         return own
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "tools": list(self._added), "_built_from": None, "_for_runs": {}}
+        return {**super().__getstate__(), "tools": list(self._added), "_built_from": None, "_for_runs": {}}
 
     def __repr__(self) -> str:
-        return f"AlgentaToolset(profile={self.profile!r}, {self._connection!r})"
+        return f"AlgentaToolset(profile={self.profile!r}, base_url={self.base_url!r})"
 
     def to_dict(self) -> dict[str, Any]:
         """The settings, without any secret."""
-        data = {
-            **self._connection.to_dict(),
-            "profile": self.profile,
-            "prefix": self.prefix,
-            "tool_names": self.tool_names,
-        }
+        data = self._save_settings()
+        data["tool_names"] = self.tool_names and list(self.tool_names)
+        if actions := data.pop("actions"):
+            data["actions"] = [serialize_callable(action) for action in actions]
         data |= {name: _with_handlers(getattr(self, name) or None, serialize_callable) for name in _MAPPINGS}
         data |= {"added": Toolset(self._added).to_dict()} if self._added else {}
         return {"type": generate_qualified_class_name(type(self)), "data": data}
@@ -175,10 +160,19 @@ class AlgentaToolset(Approvals, MCPToolset):
         added = Toolset.from_dict(settings.pop("added")) if "added" in settings else ()
         for name in ("outputs_to_state", "outputs_to_string"):
             settings[name] = _with_handlers(settings.get(name), deserialize_callable)
+        settings["actions"] = [deserialize_callable(path) for path in settings.get("actions", ())]
         toolset = cls(**settings)
         for tool in added:
             toolset.add(tool)
         return toolset
+
+    def _full_name(self, tool: str) -> str:
+        """A tool's name as the model knows it."""
+        return f"{self.prefix}_{tool}" if self.prefix else tool
+
+    def _gateway_among(self, callers: Mapping[str, Any]) -> Gateway:
+        """The gateway for whichever of an agent run's callers is this toolset's."""
+        return self._gateway(caller_in(callers, self.prefix))
 
     def _build(self, offered: Mapping[str, types.Tool]) -> None:
         if offered is self._built_from:
@@ -189,18 +183,13 @@ class AlgentaToolset(Approvals, MCPToolset):
             raise ConfigurationError(
                 f"An input or output mapping names {strays[0]!r}, which this toolset lacks."
             )
-        self.server_info = StreamableHttpServerInfo(url=self._connection.gateway().sender.address)
+        self.server_info = StreamableHttpServerInfo(url=self._gateway().sender.address)
         self.tools, self._built_from = self._tools_of(offered), offered
 
     def _tools_of(self, offered: Mapping[str, types.Tool]) -> list[Tool]:
         """The tools of an offer. They are built once, because the hooks ask for them in every agent run."""
         if (built := self._for_runs.get(id(offered))) is None:
-            ours: list[Tool] = [
-                build_tool(
-                    spec, self._connection, self.prefix, *(getattr(self, m).get(name) for m in _MAPPINGS)
-                )
-                for name, spec in offered.items()
-            ]
+            ours: list[Tool] = [build_tool(spec, self) for spec in offered.values()]
             if len(self._for_runs) >= _MOST_OFFERS:
                 self._for_runs.clear()
             built = self._for_runs[id(offered)] = offered, ours  # Holding the offer keeps its id.
