@@ -10,7 +10,7 @@ from haystack.dataclasses import ChatMessage
 from algenta_contract import Caller, PendingExecution
 from algenta_contract.adapter import Answer, blocking
 
-from ._results import message_of, raise_for_developer
+from ._results import build_answer_message, raise_for_developer
 from ._settings import Connected
 
 Stored = PendingExecution | Mapping[str, Any] | str
@@ -49,7 +49,7 @@ class Approvals(Connected):
         pending = PendingExecution.model_validate(json.loads(stored) if isinstance(stored, str) else stored)
         outcome = await self._gateway(caller).answer(pending.id, replace(answer, shown=pending))
         raise_for_developer(outcome)
-        return message_of(pending.id, outcome)
+        return build_answer_message(pending.id, outcome)
 
     approve = blocking(approve_async)
     reject = blocking(reject_async)

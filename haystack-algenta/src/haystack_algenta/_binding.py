@@ -15,7 +15,7 @@ from haystack.dataclasses import ChatMessage
 from haystack.tools.tool import Tool
 
 from ._runs import AgentRun
-from ._tool import GIVEN, AlgentaTool
+from ._tools import GIVEN, AlgentaTool
 
 
 def bind_tools(run: AgentRun, messages_schema: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from algenta_contract import (
 )
 from algenta_contract.adapter import PENDING_KEY, TOOL_KEY
 
-from ._results import extract_execution_outcome_from_tool_result, orders_in
+from ._results import extract_execution_outcome_from_tool_result, find_orders
 from .hooks import AlgentaToolDenied
 
 
@@ -55,11 +55,15 @@ class AlgentaReply(BaseModel):
         elif isinstance(ending, ChatMessage):
             ending = {"messages": [ending]}
         messages, pending = ending["messages"], ending.get(PENDING_KEY) or []
-        outcomes = [_public(extract_execution_outcome_from_tool_result(m)) for m in _last_turn(messages)]
+        outcomes = [
+            _drop_hint(extract_execution_outcome_from_tool_result(m)) for m in _find_last_turn(messages)
+        ]
         for denial in denied:  # These came over the wire. Another hook may have rewritten their messages.
-            sure = (_public(denial.blocked), *denial.receipts, *denial.unknowns)
+            sure = (_drop_hint(denial.blocked), *denial.receipts, *denial.unknowns)
             outcomes += [outcome for outcome in sure if outcome not in outcomes]
-        orders: dict[str, Any] = orders_in(_last_turn(messages)) | {one.id: "pending" for one in pending}
+        orders: dict[str, Any] = find_orders(_find_last_turn(messages)) | {
+            one.id: "pending" for one in pending
+        }
         for denial in denied:
             orders.setdefault(denial.blocked.order_id or "", "blocked")
         return cls(
@@ -72,11 +76,11 @@ class AlgentaReply(BaseModel):
         )
 
 
-def _public(outcome: object) -> object:
+def _drop_hint(outcome: object) -> object:
     hidden = {"override_hint": None}
     return outcome.model_copy(update=hidden) if isinstance(outcome, ExecutionBlocked) else outcome
 
 
-def _last_turn(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+def _find_last_turn(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     """The answer to an approval has the user's role, but starts no turn."""
     return [*takewhile(lambda m: not m.is_from("user") or TOOL_KEY in m.meta, reversed(messages))][::-1]

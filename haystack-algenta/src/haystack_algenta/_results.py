@@ -50,7 +50,7 @@ def connecting() -> Iterator[None]:
         raise MCPConnectionError(str(error), operation="connect") from None
 
 
-def checked(tool: str, outcome: Outcome) -> Data | Executed | Blocked | Pending:
+def require_result(tool: str, outcome: Outcome) -> Data | Executed | Blocked | Pending:
     """Raise unless the call has a result, a receipt or a denial, or waits for approval."""
     if isinstance(outcome, Data | Executed | Blocked | Pending):
         return outcome
@@ -58,13 +58,13 @@ def checked(tool: str, outcome: Outcome) -> Data | Executed | Blocked | Pending:
     raise MCPInvocationError(outcome.text, tool)
 
 
-def message_of(order_id: str, outcome: Outcome) -> ChatMessage:
+def build_answer_message(order_id: str, outcome: Outcome) -> ChatMessage:
     """Tells of an order whose call already has its result. Providers take no second, so the user says it."""
     text = f"The approval of order {order_id} was answered. The result:\n{outcome.text}"
     return ChatMessage.from_user(text, meta={TOOL_KEY: EXECUTE_DECISION})
 
 
-def orders_in(messages: Iterable[ChatMessage]) -> dict[str, str]:
+def find_orders(messages: Iterable[ChatMessage]) -> dict[str, str]:
     """Each order that the messages tell of, with the last state that they give it."""
     found: list[tuple[str, str] | None] = []
     for message in messages:
@@ -76,7 +76,7 @@ def orders_in(messages: Iterable[ChatMessage]) -> dict[str, str]:
     return dict(filter(None, found))
 
 
-def envelope_of(tool: str, outcome: Outcome) -> str:
+def build_envelope(tool: str, outcome: Outcome) -> str:
     """The serialized MCP envelope, as `MCPToolset` returns it."""
     result = outcome.envelope or Sender.result(outcome.text, is_error=isinstance(outcome, Blocked))
     meta = {**(result.get("_meta") or {}), TOOL_KEY: tool}
@@ -87,7 +87,7 @@ def envelope_of(tool: str, outcome: Outcome) -> str:
     return CallToolResult.model_validate({**result, "_meta": meta}).model_dump_json(by_alias=True)
 
 
-def value_of(outcome: Data | Executed | Blocked | Pending) -> Any:
+def parse_payload(outcome: Data | Executed | Blocked | Pending) -> Any:
     """The parsed payload, which is what a mapping's `source` picks from."""
     if isinstance(outcome, Data | Executed):
         return outcome.value

@@ -13,7 +13,7 @@ from haystack.components.agents import State
 from algenta_contract import Caller, ConfigurationError
 from algenta_contract.adapter import PENDING_KEY, Outcome, Pending, Request, Run
 
-from ._results import orders_in
+from ._results import find_orders
 
 CALLER_KEY = "algenta"
 
@@ -49,7 +49,7 @@ class AgentRun:
     @property
     def callers(self) -> dict[str, Any]:
         """Those of its `hook_context`, or else those that the enclosing run had when this one began."""
-        return _own_callers(self.data.get("hook_context")) or self.inherited
+        return _read_callers(self.data.get("hook_context")) or self.inherited
 
     @contextmanager
     def calling(self) -> Iterator[None]:
@@ -90,7 +90,7 @@ class AgentRun:
         orders: dict[str, str] = dict.fromkeys(self.run.earlier_orders, "")
         run: AgentRun | None = self
         while run:
-            orders, run = orders | orders_in(run.data.get("messages", ())), run.parent
+            orders, run = orders | find_orders(run.data.get("messages", ())), run.parent
         binding = [order for order, status in orders.items() if status not in _HOLD_NOTHING_BACK]
         return sorted(binding, key=lambda order: orders[order] == "rejected")
 
@@ -102,10 +102,10 @@ _begun: ContextVar[tuple[AgentRun, ...]] = ContextVar("algenta_begun", default=(
 """The runs that began in this context, the latest first. Some have ended, so nothing inherits from these."""
 
 
-def run_of(state: State) -> AgentRun:
+def get_run(state: State) -> AgentRun:
     """The run that a State belongs to."""
     if (known := _runs.get(state)) is None:
-        parent = _enclosing()
+        parent = _get_calling_run()
         known = AgentRun(
             ref(state), parent, parent.run if parent else Run(), parent.callers if parent else {}
         )
@@ -115,7 +115,7 @@ def run_of(state: State) -> AgentRun:
 
 def begin(state: State) -> AgentRun:
     """Note a run for `find_asking_run`."""
-    run = run_of(state)
+    run = get_run(state)
     _begun.set((run, *(earlier for earlier in _begun.get() if earlier.data)))
     return run
 
@@ -130,16 +130,16 @@ def find_asking_run(context: object, call_id: str | None) -> AgentRun | None:
     return None
 
 
-def _enclosing() -> AgentRun | None:
+def _get_calling_run() -> AgentRun | None:
     return next(iter(_calling.get()), None)
 
 
-def callers_in(context: Mapping[str, Any] | None) -> dict[str, Any]:
+def find_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
     """The callers of a `hook_context`, or else the enclosing run's."""
-    return _own_callers(context) or (parent.callers if (parent := _enclosing()) else {})
+    return _read_callers(context) or (parent.callers if (parent := _get_calling_run()) else {})
 
 
-def _own_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
+def _read_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
     own = {}
     for key, value in (context or {}).items():
         if str(key).partition("_")[0] == CALLER_KEY:
@@ -149,7 +149,7 @@ def _own_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
     return own
 
 
-def caller_in(callers: Mapping[str, Any], prefix: str | None) -> Caller | None:
+def pick_caller(callers: Mapping[str, Any], prefix: str | None) -> Caller | None:
     """The caller for one toolset. One with a prefix looks under `algenta_PREFIX` first."""
     key = f"{CALLER_KEY}_{prefix}" if prefix and f"{CALLER_KEY}_{prefix}" in callers else CALLER_KEY
     if key in callers and not isinstance(callers[key], Caller):

@@ -26,7 +26,7 @@ from algenta_contract.adapter import (
     Unknown,
 )
 
-from ._results import checked, raise_for_developer, value_of
+from ._results import parse_payload, raise_for_developer, require_result
 from ._settings import Connected, load_settings
 from .hooks import AlgentaToolDenied
 
@@ -67,7 +67,7 @@ class AlgentaDecisionExecutor(_Saved):
         caller: Caller | None = None,
     ) -> dict[str, Any]:
         """Execute a decision. `webhook_url` is required, unless the guardrails or the environment set it."""
-        return _by_socket(self._gateway(caller).call(_execution(locals())))
+        return _route_to_socket(self._gateway(caller).call(_build_request(locals())))
 
     @component.output_types(receipt=ExecutionReceipt, blocked=ExecutionBlocked, unknown=ExecutionUnknown)
     async def run_async(
@@ -79,7 +79,7 @@ class AlgentaDecisionExecutor(_Saved):
         caller: Caller | None = None,
     ) -> dict[str, Any]:
         """`run`, for async pipelines."""
-        return _by_socket(await self._gateway(caller).call_async(_execution(locals())))
+        return _route_to_socket(await self._gateway(caller).call_async(_build_request(locals())))
 
 
 @component
@@ -112,7 +112,7 @@ class AlgentaToolCaller(_Saved):
     @component.output_types(result=dict[str, Any])
     def run(self, arguments: dict[str, Any] | None = None, caller: Caller | None = None) -> dict[str, Any]:
         """Call the tool with these arguments."""
-        return self._payload(self._gateway(caller).call(Request(self.tool_name, arguments or {})))
+        return self._emit_result(self._gateway(caller).call(Request(self.tool_name, arguments or {})))
 
     @component.output_types(result=dict[str, Any])
     async def run_async(
@@ -120,24 +120,24 @@ class AlgentaToolCaller(_Saved):
     ) -> dict[str, Any]:
         """`run`, for async pipelines."""
         request = Request(self.tool_name, arguments or {})
-        return self._payload(await self._gateway(caller).call_async(request))
+        return self._emit_result(await self._gateway(caller).call_async(request))
 
-    def _payload(self, outcome: Outcome) -> dict[str, Any]:
+    def _emit_result(self, outcome: Outcome) -> dict[str, Any]:
         if isinstance(outcome, Blocked):
             raise AlgentaToolDenied(outcome.execution)
         if isinstance(outcome, Pending):  # A person has rejected an earlier order of the same request.
             raise MCPInvocationError(outcome.text, self.tool_name)
-        return {"result": value_of(checked(self.tool_name, outcome))}
+        return {"result": parse_payload(require_result(self.tool_name, outcome))}
 
 
-def _execution(inputs: dict[str, Any]) -> Request:
+def _build_request(inputs: dict[str, Any]) -> Request:
     return Request(
         EXECUTE_DECISION,
         {name: inputs[name] for name in ("decision_id", "webhook_url", "metadata", "destination")},
     )
 
 
-def _by_socket(outcome: Outcome) -> dict[str, Any]:
+def _route_to_socket(outcome: Outcome) -> dict[str, Any]:
     if isinstance(outcome, Executed | Blocked | Unknown):
         return {"receipt" if isinstance(outcome, Executed) else outcome.status: outcome.execution}
     raise_for_developer(outcome)

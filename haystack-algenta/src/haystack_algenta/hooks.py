@@ -17,10 +17,10 @@ from algenta_contract import (
 from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Blocked, Executed, Gateway, Unknown
 
 from ._binding import bind_tools
-from ._results import ORDERS_KEY, connecting, message_of, orders_in
-from ._runs import begin, run_of
+from ._results import ORDERS_KEY, build_answer_message, connecting, find_orders
+from ._runs import begin, get_run
 from ._settings import read_saved
-from ._tool import AlgentaTool
+from ._tools import AlgentaTool
 from .toolset import RunTools
 
 
@@ -112,13 +112,15 @@ def _start(state: State) -> list[tuple[RunTools, Gateway]]:
 
 
 def _find_pending(state: State) -> list[str]:
-    return [order for order, status in orders_in(state.data["messages"]).items() if status == "pending"]
+    return [order for order, status in find_orders(state.data["messages"]).items() if status == "pending"]
 
 
 async def _recall(gateway: Gateway, orders: list[str]) -> list[ChatMessage]:
     """A message for each of these orders that no longer waits."""
     outcomes = {order: await gateway.recall(order) for order in orders}
-    return [message_of(order, now) for order, now in outcomes.items() if now and now.status != "pending"]
+    return [
+        build_answer_message(order, now) for order, now in outcomes.items() if now and now.status != "pending"
+    ]
 
 
 class AlgentaGovernanceHook(_Saved):
@@ -133,7 +135,7 @@ class AlgentaGovernanceHook(_Saved):
 
     def run(self, state: State) -> None:
         """Read what came over the wire in this step. Another hook may have rewritten the messages."""
-        run = run_of(state)
+        run = get_run(state)
         outcomes, run.outcomes = run.outcomes, []
         for last in state.data["messages"][-1:]:
             if run.delegated and last.tool_call_result:

@@ -18,11 +18,10 @@ from algenta_contract import Caller, CheckReport, ConfigurationError, LedgerEntr
 from algenta_contract.adapter import DECLARATION, EXECUTE_DECISION, ActionFunction, Gateway, Settings, check
 
 from ._approval import Approvals
-from ._calls import build_tool
 from ._results import connecting
-from ._runs import caller_in
+from ._runs import pick_caller
 from ._settings import load_settings
-from ._tool import AlgentaTool
+from ._tools import AlgentaTool, build_tool
 
 P = ParamSpec("P")
 _MOST_OFFERS = 256
@@ -82,7 +81,7 @@ class AlgentaToolset(Approvals, MCPToolset):
         _check_rewritable(self.outputs_to_string or {}, self._order_tools)
         self._built_from: Mapping[str, types.Tool] | None = None
         self._added: list[Tool] = []
-        self._for_runs: dict[int, tuple[object, list[Tool]]] = {}
+        self._tools_by_offer: dict[int, tuple[object, list[Tool]]] = {}
 
     def settle(self, caller: Caller | None = None) -> list[LedgerEntry]:
         """Ask the engine about each unknown write of this key, or of the caller's, and give their entries."""
@@ -98,12 +97,14 @@ class AlgentaToolset(Approvals, MCPToolset):
         These tools name no data set, because it is not known yet for which `Caller` they will be used.
         """
         with connecting():
-            self._build(self._gateway().tools(refresh=self._built_from is None, hints=False))
+            self._adopt_offer(self._gateway().tools(refresh=self._built_from is None, hints=False))
 
     async def warm_up_async(self) -> None:
         """`warm_up`, for async callers."""
         with connecting():
-            self._build(await self._gateway().tools_async(refresh=self._built_from is None, hints=False))
+            self._adopt_offer(
+                await self._gateway().tools_async(refresh=self._built_from is None, hints=False)
+            )
 
     def add(self, tool: Tool) -> None:
         """Add a tool of your own. It stays through each warm-up, and is saved. No rule applies to it."""
@@ -138,7 +139,12 @@ class AlgentaToolset(Approvals, MCPToolset):
         return own
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "tools": list(self._added), "_built_from": None, "_for_runs": {}}
+        return {
+            **super().__getstate__(),
+            "tools": list(self._added),
+            "_built_from": None,
+            "_tools_by_offer": {},
+        }
 
     def __repr__(self) -> str:
         return f"AlgentaToolset(profile={self.profile!r}, base_url={self.base_url!r})"
@@ -149,7 +155,9 @@ class AlgentaToolset(Approvals, MCPToolset):
         data["tool_names"] = self.tool_names and list(self.tool_names)
         if actions := data.pop("actions"):
             data["actions"] = [serialize_callable(action) for action in actions]
-        data |= {name: _with_handlers(getattr(self, name) or None, serialize_callable) for name in _MAPPINGS}
+        data |= {
+            name: _convert_handlers(getattr(self, name) or None, serialize_callable) for name in _MAPPINGS
+        }
         data |= {"added": Toolset(self._added).to_dict()} if self._added else {}
         return {"type": generate_qualified_class_name(type(self)), "data": data}
 
@@ -159,7 +167,7 @@ class AlgentaToolset(Approvals, MCPToolset):
         settings = load_settings(cls, data, "data", "added")
         added = Toolset.from_dict(settings.pop("added")) if "added" in settings else ()
         for name in ("outputs_to_state", "outputs_to_string"):
-            settings[name] = _with_handlers(settings.get(name), deserialize_callable)
+            settings[name] = _convert_handlers(settings.get(name), deserialize_callable)
         settings["actions"] = [deserialize_callable(path) for path in settings.get("actions", ())]
         toolset = cls(**settings)
         for tool in added:
@@ -172,9 +180,9 @@ class AlgentaToolset(Approvals, MCPToolset):
 
     def _gateway_among(self, callers: Mapping[str, Any]) -> Gateway:
         """The gateway for whichever of an agent run's callers is this toolset's."""
-        return self._gateway(caller_in(callers, self.prefix))
+        return self._gateway(pick_caller(callers, self.prefix))
 
-    def _build(self, offered: Mapping[str, types.Tool]) -> None:
+    def _adopt_offer(self, offered: Mapping[str, types.Tool]) -> None:
         if offered is self._built_from:
             return
         if strays := sorted(
@@ -184,15 +192,15 @@ class AlgentaToolset(Approvals, MCPToolset):
                 f"An input or output mapping names {strays[0]!r}, which this toolset lacks."
             )
         self.server_info = StreamableHttpServerInfo(url=self._gateway().sender.address)
-        self.tools, self._built_from = self._tools_of(offered), offered
+        self.tools, self._built_from = self._get_tools(offered), offered
 
-    def _tools_of(self, offered: Mapping[str, types.Tool]) -> list[Tool]:
+    def _get_tools(self, offered: Mapping[str, types.Tool]) -> list[Tool]:
         """The tools of an offer. They are built once, because the hooks ask for them in every agent run."""
-        if (built := self._for_runs.get(id(offered))) is None:
+        if (built := self._tools_by_offer.get(id(offered))) is None:
             ours: list[Tool] = [build_tool(spec, self) for spec in offered.values()]
-            if len(self._for_runs) >= _MOST_OFFERS:
-                self._for_runs.clear()
-            built = self._for_runs[id(offered)] = offered, ours  # Holding the offer keeps its id.
+            if len(self._tools_by_offer) >= _MOST_OFFERS:
+                self._tools_by_offer.clear()
+            built = self._tools_by_offer[id(offered)] = offered, ours  # Holding the offer keeps its id.
         return [*built[1], *self._added]
 
 
@@ -205,7 +213,7 @@ class RunTools(Toolset):
 
     def offer(self, offered: Mapping[str, types.Tool]) -> None:
         """Show what a caller's key and guardrails allow, with the names of their data sets."""
-        self._show(self.source._tools_of(offered))
+        self._show(self.source._get_tools(offered))
 
     def to_dict(self) -> dict[str, Any]:
         """What a trace shows."""
@@ -220,7 +228,7 @@ class RunTools(Toolset):
             first.offered_by = self
 
 
-def _connected(build: Callable[P, AlgentaToolset]) -> Callable[P, AlgentaToolset]:
+def _wrap_with_warm_up(build: Callable[P, AlgentaToolset]) -> Callable[P, AlgentaToolset]:
     def create_algenta_tools(*args: P.args, **kwargs: P.kwargs) -> AlgentaToolset:
         """Build an `AlgentaToolset` from the same arguments, and connect it.
 
@@ -237,7 +245,7 @@ def _connected(build: Callable[P, AlgentaToolset]) -> Callable[P, AlgentaToolset
     return create_algenta_tools
 
 
-create_algenta_tools = _connected(AlgentaToolset)
+create_algenta_tools = _wrap_with_warm_up(AlgentaToolset)
 """Build an `AlgentaToolset` from the same arguments, and connect it."""
 
 
@@ -252,7 +260,7 @@ def _check_rewritable(tools: Mapping[str, object], order_tools: set[str]) -> Non
         )
 
 
-def _with_handlers(config: Any, convert: Callable[[Any], Any], key: str = "") -> Any:
+def _convert_handlers(config: Any, convert: Callable[[Any], Any], key: str = "") -> Any:
     if isinstance(config, dict):
-        return {name: _with_handlers(value, convert, name) for name, value in config.items()}
+        return {name: _convert_handlers(value, convert, name) for name, value in config.items()}
     return convert(config) if key == "handler" and config else config

@@ -1,26 +1,54 @@
 """One engine tool or declared action as a Haystack `Tool`, and the way of its calls to the gateway."""
 
 import inspect
+import uuid
 from collections.abc import Coroutine
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from haystack.components.agents import State
 from haystack.tools.errors import ToolInvocationError
+from haystack.tools.tool import Tool
 from haystack_integrations.tools.mcp import MCPInvocationError
 from mcp import types
 from pydantic_core import to_json
 
 from algenta_contract.adapter import Answer, Data, Gateway, Outcome, Pending, Request, is_read
 
-from ._results import checked, envelope_of, raise_for_developer, value_of
-from ._runs import callers_in, run_of
-from ._tool import GIVEN, AlgentaTool
+from ._results import build_envelope, parse_payload, raise_for_developer, require_result
+from ._runs import find_callers, get_run
 
 if TYPE_CHECKING:
     from .toolset import AlgentaToolset
 
+GIVEN = f"algenta_{uuid.uuid4().hex}"
+"""The argument in which an Agent gives our tools its State or `hook_context`.
+
+Haystack lets a model's argument outrank one from the State, so the model must not know this name.
+"""
+
 Given = State | dict[str, Any] | None
+
+
+class AlgentaTool(Tool):
+    """A `Tool` that lets its function's errors through.
+
+    So an error does not echo the model's arguments, and a refused key is no `ToolInvocationError`, which an
+    Agent would hand to the model and not to the developer.
+    """
+
+    offered_by: Any = None
+    """On a run's own copy, that run's copy of the toolset."""
+
+    def invoke(self, /, **kwargs: Any) -> Any:
+        """Call the tool, and return the serialized MCP envelope."""
+        assert self.function is not None
+        return self.function(**kwargs)
+
+    async def invoke_async(self, /, **kwargs: Any) -> Any:
+        """`invoke`, for async callers."""
+        assert self.async_function is not None
+        return await self.async_function(**kwargs)
 
 
 class _OrderPayload(dict[str, Any]):
@@ -44,31 +72,31 @@ def build_tool(spec: types.Tool, toolset: "AlgentaToolset") -> AlgentaTool:
 
     def find_gateway(given: Given) -> Gateway:
         return toolset._gateway_among(
-            run_of(given).callers if isinstance(given, State) else callers_in(given)
+            get_run(given).callers if isinstance(given, State) else find_callers(given)
         )
 
     def send(gateway: Gateway, given: Given, arguments: dict[str, Any]) -> Coroutine[Any, Any, Outcome]:
         if not isinstance(given, State):
             return gateway.call_async(Request(name, arguments))
-        run = run_of(given)
+        run = get_run(given)
         request = run.request(name, arguments, places_order=places_order)
         return run.write(_call(gateway, request, run.confirmed.get((request.step, full_name), [])))
 
     def present(gateway: Gateway, given: Given, outcome: Outcome) -> Any:
         if isinstance(given, State):
-            run_of(given).record(outcome)
+            get_run(given).record(outcome)
         try:
-            outcome = checked(name, outcome)
+            outcome = require_result(name, outcome)
         except MCPInvocationError as error:
             raise ToolInvocationError(str(error), tool_name=full_name) from error
         if parsed:
-            value = value_of(outcome)
+            value = parse_payload(outcome)
             if places_order and isinstance(value, dict):
                 value = _OrderPayload(value)
                 value.text = outcome.text
             return value
         if given is None or outputs_to_string:
-            return envelope_of(name, outcome)
+            return build_envelope(name, outcome)
         # An Agent is calling, and would only take the envelope apart again.
         return gateway.render(name, outcome.text) if isinstance(outcome, Data) else outcome.text
 
