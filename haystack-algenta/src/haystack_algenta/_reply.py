@@ -1,7 +1,6 @@
 """How a run ended, as a value that a web framework can return."""
 
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from typing import Any, Self
 
 from haystack.dataclasses import ChatMessage
@@ -49,26 +48,26 @@ class AlgentaReply(BaseModel):
 
         It has the executions since the user's last message.
         """
-        denied: list[AlgentaToolDenied] = []
+        match ending:
+            case AlgentaToolDenied():
+                messages, pending = ending.messages, ending.pending
+            case ChatMessage():
+                messages, pending = [ending], []
+            case _:
+                messages, pending = ending["messages"], ending.get(PENDING_KEY) or []
+        turn, paragraphs = _find_last_turn(messages), [str(one) for one in pending]
+        outcomes = [_drop_hint(extract_execution_outcome_from_tool_result(message)) for message in turn]
+        orders: dict[str, Any] = find_orders(turn) | {one.id: "pending" for one in pending}
         if isinstance(ending, AlgentaToolDenied):
-            denied, ending = [ending], {"messages": ending.messages, PENDING_KEY: ending.pending}
-        elif isinstance(ending, ChatMessage):
-            ending = {"messages": [ending]}
-        messages, pending = ending["messages"], ending.get(PENDING_KEY) or []
-        outcomes = [
-            _drop_hint(extract_execution_outcome_from_tool_result(m)) for m in _find_last_turn(messages)
-        ]
-        for denial in denied:  # These came over the wire. Another hook may have rewritten their messages.
-            sure = (_drop_hint(denial.blocked), *denial.receipts, *denial.unknowns)
-            outcomes += [outcome for outcome in sure if outcome not in outcomes]
-        orders: dict[str, Any] = find_orders(_find_last_turn(messages)) | {
-            one.id: "pending" for one in pending
-        }
-        for denial in denied:
-            orders.setdefault(denial.blocked.order_id or "", "blocked")
+            # Another hook may have rewritten the messages that told of these.
+            on_the_wire = (_drop_hint(ending.blocked), *ending.receipts, *ending.unknowns)
+            outcomes += [outcome for outcome in on_the_wire if outcome not in outcomes]
+            paragraphs.insert(0, str(ending))
+            if ending.blocked.order_id:
+                orders.setdefault(ending.blocked.order_id, "blocked")
         return cls(
-            orders={order_id: status for order_id, status in orders.items() if order_id},
-            text="\n\n".join(map(str, [*denied, *pending])) or messages[-1].text or "",
+            text="\n\n".join(paragraphs) or messages[-1].text or "",
+            orders=orders,
             receipts=[outcome for outcome in outcomes if isinstance(outcome, ExecutionReceipt)],
             denials=[outcome for outcome in outcomes if isinstance(outcome, ExecutionBlocked)],
             unknowns=[outcome for outcome in outcomes if isinstance(outcome, ExecutionUnknown)],
@@ -77,10 +76,12 @@ class AlgentaReply(BaseModel):
 
 
 def _drop_hint(outcome: object) -> object:
+    """A client may not learn how to lift a gate."""
     hidden = {"override_hint": None}
     return outcome.model_copy(update=hidden) if isinstance(outcome, ExecutionBlocked) else outcome
 
 
 def _find_last_turn(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """The answer to an approval has the user's role, but starts no turn."""
-    return [*takewhile(lambda m: not m.is_from("user") or TOOL_KEY in m.meta, reversed(messages))][::-1]
+    """The messages since the user's last. The answer to an approval has that role too, but starts no turn."""
+    asked = [n for n, one in enumerate(messages) if one.is_from("user") and TOOL_KEY not in one.meta]
+    return list(messages[asked[-1] + 1 :] if asked else messages)

@@ -59,9 +59,14 @@ def require_result(tool: str, outcome: Outcome) -> Data | Executed | Blocked | P
 
 
 def build_answer_message(order_id: str, outcome: Outcome) -> ChatMessage:
-    """Tells of an order whose call already has its result. Providers take no second, so the user says it."""
+    """Tell how a pending order ended. Providers take no second result for a call, so the user says it."""
     text = f"The approval of order {order_id} was answered. The result:\n{outcome.text}"
     return ChatMessage.from_user(text, meta={TOOL_KEY: EXECUTE_DECISION})
+
+
+def _read_answer(message: ChatMessage) -> str:
+    """The outcome's text in a message from `build_answer_message`."""
+    return (message.text or "").partition("\n")[2]
 
 
 def find_orders(messages: Iterable[ChatMessage]) -> dict[str, str]:
@@ -70,9 +75,10 @@ def find_orders(messages: Iterable[ChatMessage]) -> dict[str, str]:
     for message in messages:
         found += message.meta.get(ORDERS_KEY, {}).items()
         if TOOL_KEY in message.meta:
-            found.append(read_status((message.text or "").partition("\n")[2], EXECUTE_DECISION))
-        results = (result for result in message.tool_call_results if isinstance(result.result, str))
-        found += (read_status(str(result.result), result.origin.tool_name) for result in results)
+            found.append(read_status(_read_answer(message), EXECUTE_DECISION))
+        for call in message.tool_call_results:
+            if isinstance(call.result, str):
+                found.append(read_status(call.result, call.origin.tool_name))
     return dict(filter(None, found))
 
 
@@ -110,11 +116,10 @@ def extract_execution_outcome_from_tool_result(
     Returns:
         An `ExecutionReceipt`, `ExecutionBlocked` or `ExecutionUnknown`. `None` for anything else.
     """
-    content: Any = raw.tool_call_result if isinstance(raw, ChatMessage) else raw
-    if isinstance(raw, ChatMessage) and TOOL_KEY in raw.meta:
-        return read_outcome((raw.text or "").partition("\n")[2])
-    if isinstance(content, ToolCallResult):
-        return read_outcome(
-            content.result, content.origin.tool_name, content.origin.arguments.get("decision_id")
-        )
-    return read_outcome(str(content) if isinstance(content, Exception) else content)
+    if isinstance(raw, ChatMessage):
+        if TOOL_KEY in raw.meta:
+            return read_outcome(_read_answer(raw))
+        raw = raw.tool_call_result
+    if isinstance(raw, ToolCallResult):
+        return read_outcome(raw.result, raw.origin.tool_name, raw.origin.arguments.get("decision_id"))
+    return read_outcome(str(raw) if isinstance(raw, Exception) else raw)

@@ -23,9 +23,12 @@ _HOLD_NOTHING_BACK = ("delivered", "blocked", "expired", "cancelled")
 
 @dataclass
 class AgentRun:
-    """One for each State. An Agent that runs as another's tool shares that one's `run` and callers.
+    """One run of an Agent. It lives as long as that run's State.
 
     Attributes:
+        parent: The run that this one is a tool of.
+        run: What the rules know of the run. A sub-agent shares its parent's, and so its limits.
+        inherited: The parent's callers when this run began.
         outcomes: How the orders since the last hook ended on the wire, whatever the messages say.
         delegated: The state of each order that its sub-agents have placed since then.
         confirmed: For a step and a tool, the arguments of each call that was put to a person at a
@@ -34,8 +37,8 @@ class AgentRun:
 
     state: ref[State]
     parent: "AgentRun | None"
-    run: Run
-    inherited: dict[str, Any]
+    run: Run = field(default_factory=Run)
+    inherited: dict[str, Any] = field(default_factory=dict)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     outcomes: list[Outcome] = field(default_factory=list)
     delegated: dict[str, str] = field(default_factory=dict)
@@ -48,7 +51,7 @@ class AgentRun:
 
     @property
     def callers(self) -> dict[str, Any]:
-        """Those of its `hook_context`, or else those that the enclosing run had when this one began."""
+        """Those of its `hook_context`, or else the inherited ones."""
         return _read_callers(self.data.get("hook_context")) or self.inherited
 
     @contextmanager
@@ -61,7 +64,7 @@ class AgentRun:
             during_call.clear()  # A task that the tool leaves running has a copy of the variable.
             _calling.reset(token)
 
-    def request(self, tool: str, arguments: dict[str, Any], *, places_order: bool) -> Request:
+    def build_request(self, tool: str, arguments: dict[str, Any], *, places_order: bool) -> Request:
         """A call of the present step. Haystack has no id for a conversation, so its orders stand for it."""
         if places_order:
             self.run.earlier_orders = tuple(self._find_binding_orders())[-_MOST_EARLIER_ORDERS:]
@@ -90,7 +93,8 @@ class AgentRun:
         orders: dict[str, str] = dict.fromkeys(self.run.earlier_orders, "")
         run: AgentRun | None = self
         while run:
-            orders, run = orders | find_orders(run.data.get("messages", ())), run.parent
+            orders |= find_orders(run.data.get("messages", ()))
+            run = run.parent
         binding = [order for order, status in orders.items() if status not in _HOLD_NOTHING_BACK]
         return sorted(binding, key=lambda order: orders[order] == "rejected")
 
@@ -103,18 +107,16 @@ _begun: ContextVar[tuple[AgentRun, ...]] = ContextVar("algenta_begun", default=(
 
 
 def get_run(state: State) -> AgentRun:
-    """The run that a State belongs to."""
-    if (known := _runs.get(state)) is None:
-        parent = _get_calling_run()
-        known = AgentRun(
-            ref(state), parent, parent.run if parent else Run(), parent.callers if parent else {}
-        )
-        _runs[state] = known
-    return known
+    """The run that a State belongs to. Without our hooks, it is first known at its first write."""
+    if (run := _runs.get(state)) is None:
+        run = _runs[state] = AgentRun(ref(state), _get_calling_run())
+        if run.parent:
+            run.run, run.inherited = run.parent.run, run.parent.callers
+    return run
 
 
-def begin(state: State) -> AgentRun:
-    """Note a run for `find_asking_run`."""
+def begin_run(state: State) -> AgentRun:
+    """The run of a new State, which `find_asking_run` can find from now on."""
     run = get_run(state)
     _begun.set((run, *(earlier for earlier in _begun.get() if earlier.data)))
     return run
@@ -140,6 +142,7 @@ def find_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def _read_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The entries that are named `algenta` or `algenta_PREFIX`. A Caller anywhere else would be ignored."""
     own = {}
     for key, value in (context or {}).items():
         if str(key).partition("_")[0] == CALLER_KEY:

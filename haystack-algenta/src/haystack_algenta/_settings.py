@@ -107,7 +107,7 @@ class Connected:
         return opened.gateway_for(caller)
 
     def _save_settings(self) -> dict[str, Any]:
-        """Plain data. A secret that was given as text is saved as a variable that must hold it."""
+        """The settings, to save. A secret that was given as text becomes a variable that must hold it."""
         saved = {name: getattr(self, name) for name in _setting_names(self)} | _map_secrets(vars(self), _save)
         if self.guardrails:
             saved["guardrails"] = {name: _save_code(v) for name, v in self.guardrails.to_dict().items()}
@@ -169,6 +169,7 @@ def _hide(name: str, value: Any) -> Any:
 
 
 def _resolve(name: str, value: Any) -> Any:
+    """A secret as text. A variable is read now."""
     if not isinstance(value, Secret):
         return value.get_secret_value() if isinstance(value, SecretStr) else value
     try:
@@ -178,6 +179,7 @@ def _resolve(name: str, value: Any) -> Any:
 
 
 def _save(name: str, value: Any) -> Any:
+    """A secret as the name of a variable."""
     if isinstance(value, SecretStr):
         header = "ALGENTA_HEADER_" + re.sub(r"\W", "_", name.strip()).upper()
         value = Secret.from_env_var(_VARIABLES.get(name, header))

@@ -38,7 +38,7 @@ class AlgentaTool(Tool):
     """
 
     offered_by: Any = None
-    """On a run's own copy, that run's copy of the toolset."""
+    """A hook sees a run's tools but not its `RunTools`, so the first of those tools names it here."""
 
     def invoke(self, /, **kwargs: Any) -> Any:
         """Call the tool, and return the serialized MCP envelope."""
@@ -68,28 +68,28 @@ def build_tool(spec: types.Tool, toolset: "AlgentaToolset") -> AlgentaTool:
     inputs_from_state = (toolset.inputs_from_state or {}).get(name)
     outputs_to_state = (toolset.outputs_to_state or {}).get(name)
     outputs_to_string = (toolset.outputs_to_string or {}).get(name)
-    parsed = bool(outputs_to_state) or _names_a_source(outputs_to_string)
+    returns_payload = bool(outputs_to_state) or _names_a_source(outputs_to_string)
 
     def find_gateway(given: Given) -> Gateway:
-        return toolset._gateway_among(
-            get_run(given).callers if isinstance(given, State) else find_callers(given)
-        )
+        callers = get_run(given).callers if isinstance(given, State) else find_callers(given)
+        return toolset._gateway_among(callers)
 
     def send(gateway: Gateway, given: Given, arguments: dict[str, Any]) -> Coroutine[Any, Any, Outcome]:
         if not isinstance(given, State):
             return gateway.call_async(Request(name, arguments))
         run = get_run(given)
-        request = run.request(name, arguments, places_order=places_order)
-        return run.write(_call(gateway, request, run.confirmed.get((request.step, full_name), [])))
+        request = run.build_request(name, arguments, places_order=places_order)
+        return run.write(_write(gateway, request, run.confirmed.get((request.step, full_name), [])))
 
     def present(gateway: Gateway, given: Given, outcome: Outcome) -> Any:
+        """What the call returns: the parsed payload, the MCP envelope or the model's text."""
         if isinstance(given, State):
             get_run(given).record(outcome)
         try:
             outcome = require_result(name, outcome)
         except MCPInvocationError as error:
             raise ToolInvocationError(str(error), tool_name=full_name) from error
-        if parsed:
+        if returns_payload:
             value = parse_payload(outcome)
             if places_order and isinstance(value, dict):
                 value = _OrderPayload(value)
@@ -113,14 +113,13 @@ def build_tool(spec: types.Tool, toolset: "AlgentaToolset") -> AlgentaTool:
     def text_for_model(result: Any) -> str:
         if isinstance(result, _OrderPayload):
             return result.text
-        return toolset._gateway().render(
-            name, result if isinstance(result, str) else to_json(result).decode()
-        )
+        text = result if isinstance(result, str) else to_json(result).decode()
+        return toolset._gateway().render(name, text)
 
-    wanted = dict if is_read(spec) else State
+    # Haystack gives the State to a parameter of that type, and reads the type from the signature.
+    wanted, ours = (dict, {"hook_context": GIVEN}) if is_read(spec) else (State, {})
     parameter = inspect.Parameter(GIVEN, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=wanted)
     vars(call)["__signature__"] = vars(call_async)["__signature__"] = inspect.Signature([parameter])
-    ours = {"hook_context": GIVEN} if is_read(spec) else {}
     tool = AlgentaTool(
         name=full_name,
         description=spec.description or "",
@@ -130,13 +129,13 @@ def build_tool(spec: types.Tool, toolset: "AlgentaToolset") -> AlgentaTool:
         async_function=call_async,
         inputs_from_state=ours | (inputs_from_state or {}) or None,
         outputs_to_state=outputs_to_state,
-        outputs_to_string=outputs_to_string or ({"handler": text_for_model} if parsed else None),
+        outputs_to_string=outputs_to_string or ({"handler": text_for_model} if returns_payload else None),
     )
     tool.parameters = spec.input_schema
     return tool
 
 
-async def _call(gateway: Gateway, request: Request, confirmed: list[tuple[Any, Outcome | None]]) -> Outcome:
+async def _write(gateway: Gateway, request: Request, confirmed: list[tuple[Any, Outcome | None]]) -> Outcome:
     """Make a call, or act on what a person at a `ConfirmationHook` has said of it."""
     for arguments, shown in confirmed:
         if arguments == request.arguments:
@@ -148,7 +147,7 @@ async def _call(gateway: Gateway, request: Request, confirmed: list[tuple[Any, O
 
 
 async def _approve(gateway: Gateway, pending: Pending) -> Outcome:
-    """If a rule refuses the approval, as in a pause or for want of a name, the order waits for another."""
+    """Approve a confirmed order. If a rule refuses that, as for want of a name, it goes on waiting."""
     assert pending.execution
     outcome = await gateway.answer(pending.execution.id, Answer("approve"))
     raise_for_developer(outcome)
@@ -156,4 +155,5 @@ async def _approve(gateway: Gateway, pending: Pending) -> Outcome:
 
 
 def _names_a_source(rules: object) -> bool:
+    """Whether `outputs_to_string` picks a field, and so needs the parsed payload."""
     return isinstance(rules, dict) and ("source" in rules or any(map(_names_a_source, rules.values())))

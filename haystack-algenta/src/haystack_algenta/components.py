@@ -32,6 +32,8 @@ from .hooks import AlgentaToolDenied
 
 
 class _Saved(Connected):
+    """A component that saves its settings."""
+
     def to_dict(self) -> dict[str, Any]:
         """The settings, without any secret."""
         return default_to_dict(self, **self._save_settings())
@@ -131,10 +133,9 @@ class AlgentaToolCaller(_Saved):
 
 
 def _build_request(inputs: dict[str, Any]) -> Request:
-    return Request(
-        EXECUTE_DECISION,
-        {name: inputs[name] for name in ("decision_id", "webhook_url", "metadata", "destination")},
-    )
+    """The call of `execute_decision` for the executor's inputs."""
+    names = ("decision_id", "webhook_url", "metadata", "destination")
+    return Request(EXECUTE_DECISION, {name: inputs[name] for name in names})
 
 
 def _route_to_socket(outcome: Outcome) -> dict[str, Any]:

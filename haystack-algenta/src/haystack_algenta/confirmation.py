@@ -86,7 +86,7 @@ class _Question:
         # Haystack fills these in only after the hook, and the person must see the order that will be sent.
         mapping = (toolset.inputs_from_state or {}).get(tool, {})
         self._from_state = {name: run.data[key] for key, name in mapping.items() if key in run.data}
-        self._request = run.request(tool, self._from_state | call["tool_params"], places_order=True)
+        self._request = run.build_request(tool, self._from_state | call["tool_params"], places_order=True)
 
     async def place(self) -> Outcome:
         """Make the order pending. If it does not wait, because it is refused or a repeat, nobody is asked."""
@@ -118,5 +118,6 @@ class _Question:
         return ToolExecutionDecision(name, True, call_id, None, self._call["tool_params"])
 
     def _note(self, arguments: dict[str, Any], shown: Outcome | None) -> None:
+        """Leave word for the tool, which Haystack calls after the hooks."""
         calls = self._run.confirmed.setdefault((self._request.step, self._call["tool_name"]), [])
         calls.append((arguments, shown))

@@ -14,11 +14,11 @@ from algenta_contract import (
     ExecutionUnknown,
     PendingExecution,
 )
-from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Blocked, Executed, Gateway, Unknown
+from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Blocked, Gateway
 
 from ._binding import bind_tools
 from ._results import ORDERS_KEY, build_answer_message, connecting, find_orders
-from ._runs import begin, get_run
+from ._runs import begin_run, get_run
 from ._settings import read_saved
 from ._tools import AlgentaTool
 from .toolset import RunTools
@@ -63,6 +63,8 @@ class AlgentaToolDenied(AlgentaError):
 
 
 class _Saved:
+    """A hook that has no settings to save."""
+
     def to_dict(self) -> dict[str, Any]:
         """Save the hook."""
         return default_to_dict(self)
@@ -105,10 +107,10 @@ class AlgentaCallerHook(_Saved):
 
 def _start(state: State) -> list[tuple[RunTools, Gateway]]:
     """Begin the run. Gives each of our toolsets that the Agent was given itself, and its caller's gateway."""
-    run = begin(state)
+    run = begin_run(state)
     bind_tools(run, state.schema["messages"])
-    toolsets = filter(None, (tool.offered_by for tool in run.data["tools"] if isinstance(tool, AlgentaTool)))
-    return [(tools, tools.source._gateway_among(run.callers)) for tools in toolsets]
+    toolsets = [tool.offered_by for tool in run.data["tools"] if isinstance(tool, AlgentaTool)]
+    return [(tools, tools.source._gateway_among(run.callers)) for tools in toolsets if tools]
 
 
 def _find_pending(state: State) -> list[str]:
@@ -117,10 +119,11 @@ def _find_pending(state: State) -> list[str]:
 
 async def _recall(gateway: Gateway, orders: list[str]) -> list[ChatMessage]:
     """A message for each of these orders that no longer waits."""
-    outcomes = {order: await gateway.recall(order) for order in orders}
-    return [
-        build_answer_message(order, now) for order, now in outcomes.items() if now and now.status != "pending"
-    ]
+    messages = []
+    for order in orders:
+        if (outcome := await gateway.recall(order)) and outcome.status != "pending":
+            messages.append(build_answer_message(order, outcome))
+    return messages
 
 
 class AlgentaGovernanceHook(_Saved):
@@ -134,24 +137,24 @@ class AlgentaGovernanceHook(_Saved):
     allowed_hook_points = ("after_tool",)
 
     def run(self, state: State) -> None:
-        """Read what came over the wire in this step. Another hook may have rewritten the messages."""
+        """Raise at a denial, and note the sub-agents' orders in the step's last message.
+
+        It reads what came over the wire, because another hook may have rewritten the messages.
+        """
         run = get_run(state)
         outcomes, run.outcomes = run.outcomes, []
-        for last in state.data["messages"][-1:]:
-            if run.delegated and last.tool_call_result:
-                last.meta[ORDERS_KEY], run.delegated = run.delegated, {}
+        messages = state.data.get("messages") or []
+        if run.delegated and messages and messages[-1].tool_call_result:
+            messages[-1].meta[ORDERS_KEY], run.delegated = run.delegated, {}
         if denial := next((outcome for outcome in outcomes if isinstance(outcome, Blocked)), None):
+            executions = [getattr(outcome, "execution", None) for outcome in outcomes]
             raise AlgentaToolDenied(
                 denial.execution,
-                state.data.get("messages") or [],
-                [outcome.execution for outcome in outcomes if isinstance(outcome, Executed)],
-                [
-                    outcome.execution
-                    for outcome in outcomes
-                    if isinstance(outcome, Unknown) and outcome.execution
-                ],
-                state.data.get(PENDING_KEY, ()),
-                denial.order.tool if denial.order else EXECUTE_DECISION,
+                messages,
+                receipts=[one for one in executions if isinstance(one, ExecutionReceipt)],
+                unknowns=[one for one in executions if isinstance(one, ExecutionUnknown)],
+                pending=state.data.get(PENDING_KEY, ()),
+                tool=denial.order.tool if denial.order else EXECUTE_DECISION,
             )
 
     async def run_async(self, state: State) -> None:

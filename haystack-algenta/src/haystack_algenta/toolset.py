@@ -79,9 +79,9 @@ class AlgentaToolset(Approvals, MCPToolset):
             raise ConfigurationError("prefix must be a short name of ASCII letters and digits, such as 'eu'.")
         self._order_tools = {EXECUTE_DECISION, *(getattr(one, DECLARATION)[0] for one in self.actions)}
         _check_rewritable(self.outputs_to_string or {}, self._order_tools)
-        self._built_from: Mapping[str, types.Tool] | None = None
+        self._offer: Mapping[str, types.Tool] | None = None  # What `tools` was built from, once warm.
         self._added: list[Tool] = []
-        self._tools_by_offer: dict[int, tuple[object, list[Tool]]] = {}
+        self._built: dict[int, tuple[object, list[Tool]]] = {}
 
     def settle(self, caller: Caller | None = None) -> list[LedgerEntry]:
         """Ask the engine about each unknown write of this key, or of the caller's, and give their entries."""
@@ -97,14 +97,12 @@ class AlgentaToolset(Approvals, MCPToolset):
         These tools name no data set, because it is not known yet for which `Caller` they will be used.
         """
         with connecting():
-            self._adopt_offer(self._gateway().tools(refresh=self._built_from is None, hints=False))
+            self._adopt(self._gateway().tools(refresh=self._offer is None, hints=False))
 
     async def warm_up_async(self) -> None:
         """`warm_up`, for async callers."""
         with connecting():
-            self._adopt_offer(
-                await self._gateway().tools_async(refresh=self._built_from is None, hints=False)
-            )
+            self._adopt(await self._gateway().tools_async(refresh=self._offer is None, hints=False))
 
     def add(self, tool: Tool) -> None:
         """Add a tool of your own. It stays through each warm-up, and is saved. No rule applies to it."""
@@ -117,7 +115,7 @@ class AlgentaToolset(Approvals, MCPToolset):
 
     def close(self) -> None:
         """Close idle sockets. The next `warm_up()` reads the environment and the tool list again."""
-        self._built_from = self._opened = None
+        self._offer = self._opened = None
         Gateway.close()
 
     def __enter__(self) -> Self:
@@ -131,9 +129,11 @@ class AlgentaToolset(Approvals, MCPToolset):
         """Close nothing: idle sockets close themselves, and a copy may still be in use."""
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """The toolset itself, because no setting can change."""
         return self
 
     def __copy__(self) -> Self:
+        """A copy that is as warm as this one. `__getstate__` would give a cold one."""
         own = object.__new__(type(self))
         vars(own).update(vars(self), tools=list(self.tools), _added=list(self._added))
         return own
@@ -142,8 +142,8 @@ class AlgentaToolset(Approvals, MCPToolset):
         return {
             **super().__getstate__(),
             "tools": list(self._added),
-            "_built_from": None,
-            "_tools_by_offer": {},
+            "_offer": None,
+            "_built": {},
         }
 
     def __repr__(self) -> str:
@@ -155,10 +155,9 @@ class AlgentaToolset(Approvals, MCPToolset):
         data["tool_names"] = self.tool_names and list(self.tool_names)
         if actions := data.pop("actions"):
             data["actions"] = [serialize_callable(action) for action in actions]
-        data |= {
-            name: _convert_handlers(getattr(self, name) or None, serialize_callable) for name in _MAPPINGS
-        }
-        data |= {"added": Toolset(self._added).to_dict()} if self._added else {}
+        data |= {name: _map_handlers(getattr(self, name) or None, serialize_callable) for name in _MAPPINGS}
+        if self._added:
+            data["added"] = Toolset(self._added).to_dict()
         return {"type": generate_qualified_class_name(type(self)), "data": data}
 
     @classmethod
@@ -167,7 +166,7 @@ class AlgentaToolset(Approvals, MCPToolset):
         settings = load_settings(cls, data, "data", "added")
         added = Toolset.from_dict(settings.pop("added")) if "added" in settings else ()
         for name in ("outputs_to_state", "outputs_to_string"):
-            settings[name] = _convert_handlers(settings.get(name), deserialize_callable)
+            settings[name] = _map_handlers(settings.get(name), deserialize_callable)
         settings["actions"] = [deserialize_callable(path) for path in settings.get("actions", ())]
         toolset = cls(**settings)
         for tool in added:
@@ -182,25 +181,23 @@ class AlgentaToolset(Approvals, MCPToolset):
         """The gateway for whichever of an agent run's callers is this toolset's."""
         return self._gateway(pick_caller(callers, self.prefix))
 
-    def _adopt_offer(self, offered: Mapping[str, types.Tool]) -> None:
-        if offered is self._built_from:
+    def _adopt(self, offered: Mapping[str, types.Tool]) -> None:
+        """Make an offer the toolset's own tools."""
+        if offered is self._offer:
             return
-        if strays := sorted(
-            {name for mapping in _MAPPINGS for name in getattr(self, mapping)} - offered.keys()
-        ):
-            raise ConfigurationError(
-                f"An input or output mapping names {strays[0]!r}, which this toolset lacks."
-            )
+        mapped = {name for mapping in _MAPPINGS for name in getattr(self, mapping)}
+        if stray := min(mapped - offered.keys(), default=None):
+            raise ConfigurationError(f"An input or output mapping names {stray!r}, which this toolset lacks.")
         self.server_info = StreamableHttpServerInfo(url=self._gateway().sender.address)
-        self.tools, self._built_from = self._get_tools(offered), offered
+        self.tools, self._offer = self._get_tools(offered), offered
 
     def _get_tools(self, offered: Mapping[str, types.Tool]) -> list[Tool]:
         """The tools of an offer. They are built once, because the hooks ask for them in every agent run."""
-        if (built := self._tools_by_offer.get(id(offered))) is None:
+        if (built := self._built.get(id(offered))) is None:
             ours: list[Tool] = [build_tool(spec, self) for spec in offered.values()]
-            if len(self._tools_by_offer) >= _MOST_OFFERS:
-                self._tools_by_offer.clear()
-            built = self._tools_by_offer[id(offered)] = offered, ours  # Holding the offer keeps its id.
+            if len(self._built) >= _MOST_OFFERS:
+                self._built.clear()
+            built = self._built[id(offered)] = offered, ours  # Holding the offer keeps its id.
         return [*built[1], *self._added]
 
 
@@ -222,13 +219,14 @@ class RunTools(Toolset):
 
     def _show(self, tools: list[Tool]) -> None:
         self.tools = [tool for tool in tools if self._names is None or tool.name in self._names]
-        # A hook sees the tools, but not their toolset.
         if self.tools and isinstance(self.tools[0], AlgentaTool):
             self.tools[0] = first = copy.copy(self.tools[0])
             first.offered_by = self
 
 
 def _wrap_with_warm_up(build: Callable[P, AlgentaToolset]) -> Callable[P, AlgentaToolset]:
+    """A function with the toolset's own signature, so that its settings are listed once."""
+
     def create_algenta_tools(*args: P.args, **kwargs: P.kwargs) -> AlgentaToolset:
         """Build an `AlgentaToolset` from the same arguments, and connect it.
 
@@ -249,18 +247,19 @@ create_algenta_tools = _wrap_with_warm_up(AlgentaToolset)
 """Build an `AlgentaToolset` from the same arguments, and connect it."""
 
 
-def _check_rewritable(tools: Mapping[str, object], order_tools: set[str]) -> None:
-    if odd := [name for name, rules in tools.items() if not isinstance(rules, dict)]:
-        raise ConfigurationError(
-            f'outputs_to_string needs a dict for {odd[0]}, such as {{"handler": function}}.'
-        )
-    for name in sorted(tools.keys() & order_tools):
-        raise ConfigurationError(
-            f"outputs_to_string cannot rewrite {name}. The model must read its denials and receipts."
-        )
+def _check_rewritable(outputs_to_string: Mapping[str, object], order_tools: set[str]) -> None:
+    for name, rules in outputs_to_string.items():
+        if not isinstance(rules, dict):
+            example = '{"handler": function}'
+            raise ConfigurationError(f"outputs_to_string needs a dict for {name}, such as {example}.")
+        if name in order_tools:
+            raise ConfigurationError(
+                f"outputs_to_string cannot rewrite {name}. The model must read its denials and receipts."
+            )
 
 
-def _convert_handlers(config: Any, convert: Callable[[Any], Any], key: str = "") -> Any:
+def _map_handlers(config: Any, convert: Callable[[Any], Any], key: str = "") -> Any:
+    """A State mapping with each `handler` in it converted, at any depth."""
     if isinstance(config, dict):
-        return {name: _convert_handlers(value, convert, name) for name, value in config.items()}
+        return {name: _map_handlers(value, convert, name) for name, value in config.items()}
     return convert(config) if key == "handler" and config else config
