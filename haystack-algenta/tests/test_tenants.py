@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import contextvars
+import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -108,6 +110,32 @@ def test_what_a_tool_leaves_running_has_no_caller_once_the_tool_has_returned(too
     run(agent([start_worker], call("start_worker")), GO, hook_context=BOB)
 
     assert contexts[0].run(act, tools, algenta_stub) == [KEY] * 4
+
+
+def test_a_tool_that_outlives_its_cancelled_run_keeps_the_caller(tools, algenta_stub):
+    started, cancelled = threading.Event(), threading.Event()
+
+    @tool
+    def consult() -> str:
+        """Ask another agent, later."""
+        started.set()
+        cancelled.wait(30)
+        agent(tools, READ).run(GO)
+        return "Asked."
+
+    async def main():
+        task = asyncio.create_task(agent([consult], call("consult")).run_async(GO, hook_context=BOB))
+        await asyncio.to_thread(started.wait, 30)
+        task.cancel()
+        await asyncio.wait([task])
+        del task
+        await asyncio.sleep(0)
+        gc.collect()
+        cancelled.set()
+
+    asyncio.run(main())  # It waits for the tool's thread.
+
+    assert keys(algenta_stub) == ["bobs"]
 
 
 def test_hooks_see_the_agents_own_tools_and_can_save_its_state(tools, run):

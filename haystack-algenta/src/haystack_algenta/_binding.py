@@ -10,28 +10,31 @@ has replied. The reply goes through the State's handler for `messages`, so that 
 
 from functools import wraps
 from typing import Any
+from weakref import ref
 
+from haystack.components.agents import State
 from haystack.dataclasses import ChatMessage
 from haystack.tools.tool import Tool
 
-from ._runs import AgentRun
+from ._runs import calling
 from ._tools import GIVEN, AlgentaTool
 
 
-def bind_tools(run: AgentRun, messages_schema: dict[str, Any]) -> None:
-    """Bind the tools of each step to this run. The schema is the State's own copy, so no other run's are."""
-    merge = messages_schema["handler"]
+def bind_tools(state: State) -> None:
+    """Bind the tools of each step to this State's run. Each State has its own copy of the schema."""
+    merge = state.schema["messages"]["handler"]
+    find_state = ref(state)  # A cycle would keep the conversation in memory after the run.
 
     @wraps(merge)  # A State that is saved then names its own handler.
     def merge_and_bind(current: Any, new: Any) -> list[ChatMessage]:
         messages: list[ChatMessage] = merge(current, new)
-        if messages and messages[-1].is_from("assistant"):
-            to_invoke = run.data.get("tools", [])
-            run.data["tools"] = list(to_invoke)  # Hooks go on seeing the tools themselves.
-            to_invoke[:] = [_BoundTool(tool, run) for tool in to_invoke]
+        if messages and messages[-1].is_from("assistant") and (own := find_state()):
+            to_invoke = own.data["tools"]
+            own.data["tools"] = list(to_invoke)  # Hooks go on seeing the tools themselves.
+            to_invoke[:] = [_BoundTool(tool, own) for tool in to_invoke]
         return messages
 
-    messages_schema["handler"] = merge_and_bind
+    state.schema["messages"]["handler"] = merge_and_bind
 
 
 class _BoundTool:
@@ -40,9 +43,8 @@ class _BoundTool:
     The tool itself is shared between runs, and a copy will not do: a dropped `MCPTool` closes its connection.
     """
 
-    def __init__(self, tool: Tool, run: AgentRun) -> None:
-        self.name, self._tool, self._run = tool.name, tool, run
-        self._state = run.state()  # An async call can outlive a run that has raised, and needs its callers.
+    def __init__(self, tool: Tool, state: State) -> None:
+        self.name, self._tool, self._state = tool.name, tool, state
         self._given: dict[str, Any] = {}
         if isinstance(tool, AlgentaTool) and (mapping := tool.inputs_from_state):
             # A read finds its callers through `calling()`, so Haystack need not copy `hook_context`,
@@ -59,9 +61,9 @@ class _BoundTool:
         return getattr(self._tool, name)
 
     def invoke(self, /, **arguments: Any) -> Any:
-        with self._run.calling():
+        with calling(self._state):
             return self._tool.invoke(**self._given | arguments)
 
     async def invoke_async(self, /, **arguments: Any) -> Any:
-        with self._run.calling():
+        with calling(self._state):
             return await self._tool.invoke_async(**self._given | arguments)

@@ -1,7 +1,7 @@
 """What an agent run has of its own: its callers, its orders' outcomes, and the run that it is a tool of."""
 
 import uuid
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -54,26 +54,11 @@ class AgentRun:
         """Those of its `hook_context`, or else the inherited ones."""
         return _read_callers(self.data.get("hook_context")) or self.inherited
 
-    @contextmanager
-    def calling(self) -> Iterator[None]:
-        """Enclose one call of a tool. An Agent or a tool of ours that runs inside it acts for this run."""
-        token = _calling.set(during_call := [self])
-        try:
-            yield
-        finally:
-            during_call.clear()  # A task that the tool leaves running has a copy of the variable.
-            _calling.reset(token)
-
     def build_request(self, tool: str, arguments: dict[str, Any], *, places_order: bool) -> Request:
         """A call of the present step. Haystack has no id for a conversation, so its orders stand for it."""
         if places_order:
             self.run.earlier_orders = tuple(self._find_binding_orders())[-_MOST_EARLIER_ORDERS:]
         return Request(tool, arguments, run=self.run, step=f"{self.id}:{self.data.get('step_count')}")
-
-    async def write(self, call: Awaitable[Outcome]) -> Outcome:
-        """Await one of our writes. An action's function acts for this run, with or without our hooks."""
-        with self.calling():
-            return await call
 
     def record(self, outcome: Outcome) -> None:
         """Remember an outcome, here and in the enclosing runs. A pending order ends them."""
@@ -100,9 +85,9 @@ class AgentRun:
 
 
 _runs: WeakKeyDictionary[State, AgentRun] = WeakKeyDictionary()
-_calling: ContextVar[Sequence[AgentRun]] = ContextVar("algenta_calling", default=())
-"""The run that the present code is a tool of, or nothing."""
-_begun: ContextVar[tuple[AgentRun, ...]] = ContextVar("algenta_begun", default=())
+_calling: ContextVar[Sequence[State]] = ContextVar("algenta_calling", default=())
+"""The State of the run that the present code is a tool of, or nothing."""
+_begun: ContextVar[tuple[ref[State], ...]] = ContextVar("algenta_begun", default=())
 """The runs that began in this context, the latest first. Some have ended, so nothing inherits from these."""
 
 
@@ -116,24 +101,42 @@ def get_run(state: State) -> AgentRun:
 
 
 def begin_run(state: State) -> AgentRun:
-    """The run of a new State, which `find_asking_run` can find from now on."""
-    run = get_run(state)
-    _begun.set((run, *(earlier for earlier in _begun.get() if earlier.data)))
-    return run
+    """The run of a new State, which `find_asking_state` can find from now on."""
+    _begun.set((ref(state), *(earlier for earlier in _begun.get() if earlier())))
+    return get_run(state)
 
 
-def find_asking_run(context: object, call_id: str | None) -> AgentRun | None:
-    """The run whose `ConfirmationHook` asks about a call. That hook shows a strategy no State."""
-    for run in _begun.get():
-        if run.data and run.data["hook_context"] is context:
-            calls = (call for last in run.data["messages"][-1:] for call in last.tool_calls)
+def find_asking_state(context: object, call_id: str | None) -> State | None:
+    """The State of the run whose `ConfirmationHook` asks about a call. That hook shows a strategy none."""
+    for begun in _begun.get():
+        if (state := begun()) and state.data["hook_context"] is context:
+            calls = (call for last in state.data["messages"][-1:] for call in last.tool_calls)
             if any(call.id == call_id for call in calls):
-                return run
+                return state
     return None
 
 
+@contextmanager
+def calling(state: State) -> Iterator[None]:
+    """Enclose one call of a tool. An Agent or a tool of ours that runs inside it acts for this State's run.
+
+    A task that the tool leaves behind has a copy of the variable, so its list is emptied when the call ends.
+    Cancelling does not end a call: a plain function goes on in its thread, and must keep its caller.
+    """
+    during_call = [state]
+    token = _calling.set(during_call)
+    try:
+        yield
+        during_call.clear()
+    except Exception:
+        during_call.clear()
+        raise
+    finally:
+        _calling.reset(token)
+
+
 def _get_calling_run() -> AgentRun | None:
-    return next(iter(_calling.get()), None)
+    return next(map(get_run, _calling.get()), None)
 
 
 def find_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:

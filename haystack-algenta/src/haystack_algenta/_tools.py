@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from algenta_contract.adapter import Answer, Data, Gateway, Outcome, Pending, Request, is_read
 
 from ._results import build_envelope, parse_payload, raise_for_developer, require_result
-from ._runs import find_callers, get_run
+from ._runs import calling, find_callers, get_run
 
 if TYPE_CHECKING:
     from .toolset import AlgentaToolset
@@ -77,9 +77,8 @@ def build_tool(spec: types.Tool, toolset: "AlgentaToolset") -> AlgentaTool:
     def send(gateway: Gateway, given: Given, arguments: dict[str, Any]) -> Coroutine[Any, Any, Outcome]:
         if not isinstance(given, State):
             return gateway.call_async(Request(name, arguments))
-        run = get_run(given)
-        request = run.build_request(name, arguments, places_order=places_order)
-        return run.write(_write(gateway, request, run.confirmed.get((request.step, full_name), [])))
+        request = get_run(given).build_request(name, arguments, places_order=places_order)
+        return _write(gateway, request, given, full_name)
 
     def present(gateway: Gateway, given: Given, outcome: Outcome) -> Any:
         """What the call returns: the parsed payload, the MCP envelope or the model's text."""
@@ -135,15 +134,17 @@ def build_tool(spec: types.Tool, toolset: "AlgentaToolset") -> AlgentaTool:
     return tool
 
 
-async def _write(gateway: Gateway, request: Request, confirmed: list[tuple[Any, Outcome | None]]) -> Outcome:
-    """Make a call, or act on what a person at a `ConfirmationHook` has said of it."""
-    for arguments, shown in confirmed:
-        if arguments == request.arguments:
-            if isinstance(shown, Pending):
-                return await _approve(gateway, shown)
-            return shown or await gateway.call_async(request)
-    # A person who saw other arguments, as before a later hook changed them, has not confirmed these.
-    return await gateway.call_async(replace(request, needs_approval=bool(confirmed)))
+async def _write(gateway: Gateway, request: Request, state: State, full_name: str) -> Outcome:
+    """Make a write, or act on what a person at a `ConfirmationHook` has said of it."""
+    confirmed = get_run(state).confirmed.get((request.step, full_name), [])
+    with calling(state):  # An action's function acts for this run, with or without our hooks.
+        for arguments, shown in confirmed:
+            if arguments == request.arguments:
+                if isinstance(shown, Pending):
+                    return await _approve(gateway, shown)
+                return shown or await gateway.call_async(request)
+        # A person who saw other arguments, as before a later hook changed them, has not confirmed these.
+        return await gateway.call_async(replace(request, needs_approval=bool(confirmed)))
 
 
 async def _approve(gateway: Gateway, pending: Pending) -> Outcome:

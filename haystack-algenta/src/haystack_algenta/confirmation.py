@@ -12,7 +12,7 @@ from algenta_contract import ConfigurationError
 from algenta_contract.adapter import Answer, Failed, Gateway, Outcome, Pending, Refused
 
 from ._results import raise_for_developer
-from ._runs import find_asking_run
+from ._runs import calling, find_asking_state, get_run
 from ._settings import read_saved
 from .toolset import AlgentaToolset
 
@@ -76,12 +76,13 @@ class _Question:
     """
 
     def __init__(self, toolset: AlgentaToolset, tool: str, call: dict[str, Any]) -> None:
-        run = find_asking_run(call.get("confirmation_strategy_context"), call.get("tool_call_id"))
-        if run is None:
+        state = find_asking_state(call.get("confirmation_strategy_context"), call.get("tool_call_id"))
+        if state is None:
             raise ConfigurationError(
                 "AlgentaConfirmationStrategy needs hooks=build_algenta_governance_hooks(...)."
             )
-        self._call, self._run = call, run
+        run = get_run(state)
+        self._call, self._state, self._run = call, state, run
         self._gateway = toolset._gateway_among(run.callers)
         # Haystack fills these in only after the hook, and the person must see the order that will be sent.
         mapping = (toolset.inputs_from_state or {}).get(tool, {})
@@ -90,7 +91,8 @@ class _Question:
 
     async def place(self) -> Outcome:
         """Make the order pending. If it does not wait, because it is refused or a repeat, nobody is asked."""
-        return await self._run.write(self._gateway.call_async(replace(self._request, needs_approval=True)))
+        with calling(self._state):
+            return await self._gateway.call_async(replace(self._request, needs_approval=True))
 
     async def record(self, shown: Pending, decision: ToolExecutionDecision) -> ToolExecutionDecision:
         """Act on the person's word. An edit withdraws the order, and the edited call is another."""

@@ -108,7 +108,7 @@ class AlgentaCallerHook(_Saved):
 def _start(state: State) -> list[tuple[RunTools, Gateway]]:
     """Begin the run. Gives each of our toolsets that the Agent was given itself, and its caller's gateway."""
     run = begin_run(state)
-    bind_tools(run, state.schema["messages"])
+    bind_tools(state)
     toolsets = [tool.offered_by for tool in run.data["tools"] if isinstance(tool, AlgentaTool)]
     return [(tools, tools.source._gateway_among(run.callers)) for tools in toolsets if tools]
 
