@@ -44,8 +44,9 @@ class RunState:
         """The call that a context stands for."""
         given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, Mapping) else {}
         approver, shown = given.get("approved_by"), given.get(PENDING_KEY)
-        # A run that starts inside another shares its state, but may name a user of its own.
-        run = replace(self.run, user=str(ctx.user_id)) if ctx.user_id else self.run
+        run = self.run
+        if ctx.user_id and str(ctx.user_id) != run.user:  # A nested run can name a user of its own.
+            run = replace(run, user=str(ctx.user_id))
         step = f"{ctx.run_id}:{ctx.run_step}"
         approval = (
             ctx.tool_call_approved,
