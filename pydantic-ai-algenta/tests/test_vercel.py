@@ -9,26 +9,30 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from algenta_stub import StubServer
 from algenta_stub.scripted import HOOK, logged
-from pydantic_ai_algenta import AlgentaToolset, Guardrails
+from pydantic_ai_algenta import AlgentaToolset, Caller, Guardrails
 from pydantic_ai_algenta.vercel import AlgentaVercelAdapter
+from pydantic_helpers import restock
 
 ASKED = {"id": "m1", "role": "user", "parts": [{"type": "text", "text": "Go."}]}
 
 
 @pytest.fixture
 def stream(tmp_path):
-    """Streams a run in which the model executes a decision that the confidence gate denies."""
+    """Streams a run that executes a decision which the confidence gate denies, or else calls an action."""
     with StubServer() as stub:
         arguments = json.dumps({"decision_id": logged(stub, 0.1)})
 
-        async def model(messages, info):
-            first = len(messages) == 1
-            yield {0: DeltaToolCall("execute_decision", arguments, tool_call_id="c1")} if first else "Done."
+        async def chunks(*messages, approval=False, by_action=False, sdk_version=6, **options):
+            called = ("restock", '{"quantity": 1}') if by_action else ("execute_decision", arguments)
 
-        async def chunks(*messages, approval=False, sdk_version=6, **options):
+            async def model(messages, info):
+                yield {0: DeltaToolCall(*called, tool_call_id="c1")} if len(messages) == 1 else "Done."
+
             toolset = AlgentaToolset(
                 base_url=stub.url,
                 profile="execute",
+                actions=[restock] if by_action else [],
+                caller=Caller(metadata={"account": "for the webhook only"}),
                 guardrails=Guardrails(HOOK, require_approval=approval),
                 ledger_url=f"sqlite:///{tmp_path}/ledger.db",
             )
@@ -53,13 +57,24 @@ def test_a_denial_names_its_gate_but_not_how_to_lift_it(stream, sdk_version):
     assert "override" not in json.dumps(denial.data)
 
 
+def test_an_actions_receipt_arrives_typed_and_without_secrets(stream):
+    chunks = stream(by_action=True)
+    receipt = chunks["data-algenta-receipt"]
+
+    assert (receipt.id, receipt.data["execution_status"]) == ("c1", "delivered")
+    assert receipt.data["order_id"] in chunks["tool-output-available"].output
+    assert HOOK not in json.dumps(receipt.data)
+    assert "webhook only" not in json.dumps(receipt.data)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("by_action", [False, True])
 @pytest.mark.parametrize("approval", [False, True])
-def test_a_tool_that_is_hidden_from_the_client_stays_hidden(stream, approval):
-    chunks = stream(approval=approval, default_ui_visibility="private")
+def test_a_tool_that_is_hidden_from_the_client_stays_hidden(stream, approval, by_action):
+    chunks = stream(approval=approval, by_action=by_action, default_ui_visibility="private")
 
     assert "error" not in chunks
-    assert "data-algenta-denial" not in chunks
+    assert not chunks.keys() & {"data-algenta-denial", "data-algenta-receipt"}
     assert ("data-algenta-pending" in chunks) == ("tool-approval-request" in chunks)
 
 

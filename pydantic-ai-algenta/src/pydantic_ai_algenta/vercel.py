@@ -1,4 +1,4 @@
-"""The Vercel AI protocol, with what it has no field for: a denial's gate, and what an approver should see."""
+"""The Vercel AI protocol, with what it has no field for: typed outcomes, and what an approver should see."""
 
 from collections.abc import AsyncIterator
 from dataclasses import fields, replace
@@ -17,7 +17,7 @@ from pydantic_ai.ui import NativeEvent
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter, VercelAIEventStream
 from pydantic_ai.ui.vercel_ai.response_types import BaseChunk, DataChunk, ToolApprovalRequestChunk
 
-from algenta_contract import ExecutionBlocked, PendingExecution
+from algenta_contract import ExecutionBlocked, ExecutionReceipt, PendingExecution
 from algenta_contract.adapter import PENDING_KEY
 
 from ._history import execution_outcomes
@@ -32,9 +32,10 @@ class AlgentaVercelAdapter(VercelAIAdapter[AgentDepsT, OutputDataT]):
     return await AlgentaVercelAdapter.dispatch_request(request, agent=agent, sdk_version=6)
     ```
 
-    The agent run's `user_id` is recorded as whoever approved or rejected. The client gets two more data
+    The agent run's `user_id` is recorded as whoever approved or rejected. The client gets three more data
     parts, each with its tool call's id as `id`:
 
+    - `data-algenta-receipt`: an `ExecutionReceipt`.
     - `data-algenta-denial`: an `ExecutionBlocked`, without `override_hint`.
     - `data-algenta-pending`: a `PendingExecution`, with its readable lines as `text`.
     """
@@ -42,7 +43,7 @@ class AlgentaVercelAdapter(VercelAIAdapter[AgentDepsT, OutputDataT]):
     _answerer: str | None = None
 
     def build_event_stream(self) -> VercelAIEventStream[AgentDepsT, OutputDataT]:
-        """The framework's stream, with the two data parts."""
+        """The framework's stream, with the three data parts."""
         stock: Any = super().build_event_stream()
         return _Stream(**{field.name: getattr(stock, field.name) for field in fields(stock) if field.init})
 
@@ -66,9 +67,10 @@ class _Stream(VercelAIEventStream[AgentDepsT, OutputDataT]):
         async for chunk in super().handle_function_tool_result(event):
             yield chunk
         for outcome in execution_outcomes([ModelRequest([event.part])]):
-            if isinstance(outcome, ExecutionBlocked):
-                data = outcome.model_dump(exclude={"override_hint"})
-                yield DataChunk(type="data-algenta-denial", id=event.part.tool_call_id, data=data)
+            if isinstance(outcome, ExecutionReceipt | ExecutionBlocked):
+                kind = "receipt" if isinstance(outcome, ExecutionReceipt) else "denial"
+                data = outcome.model_dump(mode="json", exclude={"override_hint"})
+                yield DataChunk(type=f"data-algenta-{kind}", id=event.part.tool_call_id, data=data)
 
     async def handle_run_result(self, event: AgentRunResultEvent[Any]) -> AsyncIterator[BaseChunk]:
         output = event.result.output
