@@ -10,7 +10,7 @@ from pydantic_ai.capabilities import Capability, Hooks
 from algenta_stub import StubServer
 from algenta_stub.scripted import HOOK, KEY, call
 from algenta_stub.scripted.pydantic_ai import run_agent, scripted
-from pydantic_ai_algenta import Algenta, AlgentaToolset, Caller, Guardrails
+from pydantic_ai_algenta import Algenta, AlgentaToolset, Caller, ConfigurationError, Guardrails
 from pydantic_helpers import restock
 
 TENANTS_KEY = "de_test_fedcba9876543210"
@@ -132,7 +132,7 @@ def test_direct_calls_that_share_a_session_each_have_their_own_caller(stub):
 
 def test_a_direct_call_outside_a_run_has_no_caller_to_act_for(stub):
     toolset = build(stub.url, caller=lambda ctx: ctx.deps)
-    with pytest.raises(ModelRetry, match="only in a run"):
+    with pytest.raises(ConfigurationError, match="only in a run"):
         asyncio.run(toolset.wrapped.direct_call_tool("restock", {"quantity": 1}))
 
     assert stub.requests == []

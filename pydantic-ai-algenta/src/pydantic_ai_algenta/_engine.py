@@ -10,18 +10,20 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import httpx2
 from fastmcp import Client
+from fastmcp.client.transports import ClientTransport
 from mcp import types
-from pydantic_ai import AbstractToolset, RunContext, ToolDefinition, ToolsetTool, UserError
+from pydantic_ai import AbstractToolset, ModelRetry, RunContext, ToolDefinition, ToolsetTool, UserError
 from pydantic_ai.mcp import MCPError, MCPToolset
 
 from algenta_contract import AlgentaError, Caller, ConfigurationError
 from algenta_contract.adapter import (
     EXECUTE_DECISION,
     Data,
+    Executed,
     Failed,
     Gateway,
     Outcome,
@@ -35,17 +37,26 @@ from algenta_contract.adapter import (
 )
 
 from . import _durable
-from ._client import GovernedTransport
 from ._runs import Identity, OpenRun, RunState, find_enclosing
 from ._signals import signal
 from ._units import UNIT_KEY, LeaveMark, MakeCall, RecordAnswer, Unit, results, units
 from ._wrapped import WrappedSender, identity_of
 
 _CREDENTIALS = ("api_key", "auth", "headers")
+_IGNORED = ("process_tool_call", "tool_error_behavior", "cache_tools", "include_instructions")
+
+
+class _NoSession(ClientTransport):
+    """Whatever else `MCPToolset` can do would open a session, which could bypass the rules."""
+
+    def connect_session(self, **options: Any) -> NoReturn:
+        raise UserError("Algenta's toolset serves only tools, by list_tools() and direct_call_tool().")
 
 
 class EngineToolset(MCPToolset[Any]):
-    """An `MCPToolset` whose every request goes through the rules. A run needs no open session.
+    """An `MCPToolset` whose every request goes through the rules.
+
+    It is one because durable engines wrap only the kinds of toolset that they know. It opens no session.
 
     Args:
         options: `AlgentaToolset`'s settings, of which the credentials and the caller may be functions.
@@ -79,28 +90,23 @@ class EngineToolset(MCPToolset[Any]):
         self.engine = self.gateway.sender.address.replace("//localhost", "//127.0.0.1").rstrip("/")
         self._caller = None if "caller" in self.functions else options["caller"]
         self._own_gateway = self.gateway.acting_for(self._caller)
-        self._in_a_run = False
         self._identity: Identity | None = None
         self._run_gateway: Gateway | None = None
         self._built: list[Any] = []
         self._last_listed: list[Any] = []
-        transport = GovernedTransport(self._for_direct_use, asks_server=not self.functions)
-        super().__init__(Client(transport), id=options["id"])
+        # Given `tools`, the base class connects only when a method needs the server.
+        super().__init__(Client(_NoSession()), id=options["id"], tools=[])
+        self._in_a_run = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _IGNORED and "_in_a_run" in vars(self):
+            raise AttributeError(
+                f"{name} would have no effect. Set it on an MCPToolset that you pass as wrapped=."
+            )
+        super().__setattr__(name, value)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return type(self), (self.options, self.user_toolset), self.inherited
-
-    @property
-    def inherited(self) -> dict[str, Any]:
-        """The attributes of `MCPToolset` that a user can set, and that a copy must keep."""
-        names = (
-            "process_tool_call",
-            "max_retries",
-            "cache_tools",
-            "include_instructions",
-            "include_return_schema",
-        )
-        return {name: getattr(self, name) for name in names}
+        return type(self), (self.options, self.user_toolset)
 
     def __copy__(self) -> Self:
         clone = object.__new__(type(self))
@@ -128,8 +134,6 @@ class EngineToolset(MCPToolset[Any]):
     async def __aenter__(self) -> Self:
         if self.user_toolset:
             await self.user_toolset.__aenter__()
-        elif self._needs_a_session():
-            await super().__aenter__()
         return self
 
     async def __aexit__(self, *args: Any) -> bool | None:
@@ -137,24 +141,38 @@ class EngineToolset(MCPToolset[Any]):
             # A session that a dropped connection has ended raises that again. Its call has reported it.
             with suppress(httpx2.TransportError):
                 return await self.user_toolset.__aexit__(*args)
-            return None
-        return await super().__aexit__(*args) if self._needs_a_session() else None
+        return None
 
     async def get_instructions(self, ctx: RunContext[Any]) -> Any:
-        """The wrapped toolset's, or the server's if `include_instructions` is set."""
-        return await (
-            self.user_toolset.get_instructions(ctx) if self.user_toolset else super().get_instructions(ctx)
-        )
+        """The wrapped toolset's instructions."""
+        return self.user_toolset and await self.user_toolset.get_instructions(ctx)
+
+    async def list_tools(self) -> list[types.Tool]:
+        """The profile's tools, for the application's own use."""
+        gateway, _ = await self._for_direct_use()
+        return list((await gateway.tools_async()).values())
+
+    async def direct_call_tool(
+        self,
+        name: str,
+        args: dict[str, Any],
+        *,
+        metadata: dict[str, Any] | None = None,
+        use_task: bool = False,
+    ) -> Any:
+        """Call a tool under the rules. Whatever is not a result or a receipt raises `ModelRetry`."""
+        gateway, run = await self._for_direct_use()
+        outcome = await gateway.call_async(Request(name, args, run=run, meta=metadata or {}))
+        run.record(outcome)
+        if isinstance(outcome, Data | Executed):
+            return outcome.value
+        raise ModelRetry(outcome.text)
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """The profile's tools."""
-        if self.tool_error_behavior != "retry":
-            raise UserError(
-                "Algenta's tools choose the signal for each error, so tool_error_behavior cannot."
-            )
         try:
             gateway = await self._gateway_for(ctx)
-            offered = await gateway.tools_async(refresh=not self.cache_tools)
+            offered = await gateway.tools_async()
         except AlgentaError as error:
             if isinstance(error, Sender.Fault):
                 raise MCPError(str(error), types.CONNECTION_CLOSED) from None
@@ -221,9 +239,11 @@ class EngineToolset(MCPToolset[Any]):
 
     def outside_a_run(self, caller: Caller | None = None) -> Gateway:
         """The gateway for a use that needs the engine, and has no run context to ask."""
-        if self.user_toolset or (self.functions and caller is None):
+        if self.user_toolset:
+            raise ConfigurationError("With wrapped=, only the model's calls in a run can reach the engine.")
+        if self.functions and caller is None:
             raise ConfigurationError(
-                "With wrapped=, or a function for the credentials or the caller, this works only in a run."
+                "With a function for the credentials or the caller, this works only in a run."
             )
         return self.gateway_for(caller)
 
@@ -265,16 +285,12 @@ class EngineToolset(MCPToolset[Any]):
         is_own = caller is self._caller and not credentials
         return self._own_gateway if is_own else self.gateway.acting_for(caller, **credentials)
 
-    def _needs_a_session(self) -> bool:
-        return self.include_instructions or not self._in_a_run
-
     async def _definitions(
         self, offered: Mapping[str, types.Tool], ctx: RunContext[Any]
     ) -> dict[str, ToolDefinition]:
         """The framework's own reading of MCP tools."""
-        stock = MCPToolset[Any](
-            self.client, tools=list(offered.values()), include_return_schema=self.include_return_schema
-        )
+        tools = list(offered.values())
+        stock = MCPToolset[Any](self.client, tools=tools, include_return_schema=self.include_return_schema)
         return {name: tool.tool_def for name, tool in (await stock.get_tools(ctx)).items()}
 
     def _like(self, tool: ToolsetTool[Any], spec: types.Tool, ctx: RunContext[Any]) -> ToolsetTool[Any]:

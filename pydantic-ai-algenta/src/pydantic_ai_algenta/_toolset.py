@@ -113,7 +113,6 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         # `dataclasses.replace` brings the old inner toolset along, perhaps inside a durable engine's wrapper.
         if (inner := _inner(self.wrapped)) is None or inner.options != options:
             self.wrapped = EngineToolset(options, inner.user_toolset if inner else self.wrapped)
-            vars(self.wrapped).update(inner.inherited if inner else {})
         self._run: OpenRun | None = None
         self._answered: object = None
 
@@ -183,28 +182,14 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[AgentDepsT], tool: ToolsetTool[AgentDepsT]
     ) -> Any:
         """Call a tool, and signal how it ended."""
-        call = partial(self._call, ctx, tool)
-        if process := self._engine.process_tool_call:
-            return await process(ctx, call, name, tool_args)
-        return await call(name, tool_args)
-
-    async def _call(
-        self,
-        ctx: RunContext[Any],
-        tool: ToolsetTool[Any],
-        name: str,
-        args: dict[str, Any],
-        *,
-        metadata: Any = None,
-    ) -> Any:
         state = self._state(ctx)
-        request = replace(state.request(name, args, ctx), meta=metadata or {})
-        run_unit = partial(self._run_unit, name, args, ctx, tool)
+        request = state.request(name, tool_args, ctx)
+        run_unit = partial(self._run_unit, name, tool_args, ctx, tool)
         try:
             if isinstance(self.wrapped, EngineToolset) or not _durable.is_durable(ctx):
                 outcome: Outcome = await run_unit(MakeCall(request), None)
             else:
-                writes = name != tool.tool_def.name or not is_read(as_mcp(tool))
+                writes = not is_read(as_mcp(tool))
                 temporal = (tool.tool_def.metadata or {}).get("temporal") or {}
                 # An action makes three calls.
                 seconds = self.connect_timeout + self.read_timeout * (
