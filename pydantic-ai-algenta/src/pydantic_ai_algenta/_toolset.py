@@ -114,7 +114,7 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         if (inner := _inner(self.wrapped)) is None or inner.options != options:
             self.wrapped = EngineToolset(options, inner.user_toolset if inner else self.wrapped)
         self._run: OpenRun | None = None
-        self._answered: object = None
+        self._last_read: object = None
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("id", *OPTIONS) and "_run" in vars(self):
@@ -170,8 +170,7 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
     async def get_tools(self, ctx: RunContext[AgentDepsT]) -> dict[str, ToolsetTool[AgentDepsT]]:
         """The profile's tools."""
         tools = await self.wrapped.get_tools(ctx)
-        if ordering := next(filter(self._places_order, tools), None):
-            await self._record_answers(ctx, tools[ordering])
+        await self._record_answers(ctx, tools)
         if _durable.is_durable(ctx):
             # Each write must see the run's earlier ones, and DBOS numbers steps in the order they start.
             writes = {name: tool for name, tool in tools.items() if not is_read(as_mcp(tool))}
@@ -223,19 +222,23 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         tool = _redefined(tool, metadata={**(tool.tool_def.metadata or {}), **noted})
         return results().validate_python(await self.wrapped.call_tool(name, args, ctx, tool))
 
-    async def _record_answers(self, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> None:
-        """The framework tells a toolset of no rejection and no approver, but in the step's results."""
+    async def _record_answers(self, ctx: RunContext[Any], tools: dict[str, ToolsetTool[Any]]) -> None:
+        """Record the rejections and approvers in the last step's results, where alone the framework says."""
         last, state = ctx.messages[-1] if ctx.messages else None, self._state(ctx)
-        if last is None or last is self._answered or last.run_id != ctx.run_id:
+        if last is None or last is self._last_read or last.run_id != ctx.run_id:
             return
-        self._answered = last
-        for call, part, answer in find_answers(ctx.messages):
+        answers = list(find_answers(ctx.messages))
+        # A durable engine passes only calls of listed tools, so the unit rides on one that places orders.
+        if not answers or not (carrier := next(filter(self._places_order, tools), None)):
+            return
+        self._last_read = last
+        for call, part, answer in answers:
             request = Request(call.tool_name, call.args_as_dict(), call.tool_call_id, state.run)
             outcome = await self._run_unit(
-                tool.tool_def.name, {}, ctx, tool, RecordAnswer(request, answer), None
+                carrier, {}, ctx, tools[carrier], RecordAnswer(request, answer), None
             )
             if isinstance(outcome, Failed):
-                signal(outcome)
+                signal(outcome)  # It raises.
             if outcome and answer.verb == "reject":
                 state.record(outcome, answered=True)
                 if outcome.status != "rejected":
