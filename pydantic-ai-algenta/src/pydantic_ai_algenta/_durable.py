@@ -11,11 +11,12 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from pydantic_ai import RunContext, UserError
+from pydantic_ai import RunContext, ToolsetTool, UserError
 
 from algenta_contract.adapter import Request
 
 from ._units import LeaveMark, MakeCall, Unit
+from ._wrapped import is_write
 
 RunUnit = Callable[[Unit, dict[str, Any] | None], Awaitable[Any]]
 """Runs one unit, under Temporal with these options for its activity."""
@@ -40,17 +41,17 @@ def is_durable(ctx: RunContext[Any]) -> bool:
     return False
 
 
-async def run_once(
-    run_unit: RunUnit, request: Request, temporal: dict[str, Any], seconds: float, *, writes: bool
-) -> Any:
+async def run_once(run_unit: RunUnit, request: Request, tool: ToolsetTool[Any], seconds: float) -> Any:
     """Run a call's unit so that a second attempt at a write only looks up what the first did."""
+    writes = is_write(tool)
     if not _in_temporal():
         # DBOS and Prefect run an unfinished unit again. A unit before it leaves a mark in this process,
         # and the write's first attempt takes that mark. Any later attempt, here or elsewhere, finds none.
         mark = await run_unit(LeaveMark(request.run.id), None) if writes else None
         return await run_unit(MakeCall(request, mark), None)
     # By default Temporal gives an activity 60 s, and then tries it again without limit.
-    options = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS), **temporal}
+    options = {"start_to_close_timeout": timedelta(seconds=seconds + _MARGIN_SECONDS)}
+    options |= (tool.tool_def.metadata or {}).get("temporal") or {}
     errors = sys.modules["temporalio.exceptions"]
     try:
         once = {"retry_policy": {"maximum_attempts": 1}} if writes else {}

@@ -40,7 +40,7 @@ from . import _durable
 from ._runs import Identity, OpenRun, RunState, find_enclosing
 from ._signals import signal
 from ._units import UNIT_KEY, LeaveMark, MakeCall, RecordAnswer, Unit, results, units
-from ._wrapped import WrappedSender, identity_of
+from ._wrapped import Memo, WrappedSender, identity_of
 
 _CREDENTIALS = ("api_key", "auth", "headers")
 _IGNORED = ("process_tool_call", "tool_error_behavior", "cache_tools", "include_instructions")
@@ -78,10 +78,10 @@ class EngineToolset(MCPToolset[Any]):
         fixed = {name: v for name, v in options.items() if name not in ("id", "caller", *self.functions)}
         if user_toolset and any(options[name] for name in ("base_url", *_CREDENTIALS)):
             raise ConfigurationError("With wrapped=, set the address, key and headers on that toolset.")
-        if functions := [name for name in _CREDENTIALS if name in self.functions]:
+        if asked := [name for name in _CREDENTIALS if name in self.functions]:
             if options["api_key"] is None and os.environ.get("ALGENTA_API_KEY", "").strip():
                 raise ConfigurationError(
-                    f"{functions[0]}= is a function, so a run for which it gives no key would borrow "
+                    f"{asked[0]}= is a function, so a run for which it gives no key would borrow "
                     'ALGENTA_API_KEY. Pass that as api_key= if all runs share it, or else api_key="".'
                 )
             fixed["api_key"] = fixed.get("api_key") or ""
@@ -92,8 +92,7 @@ class EngineToolset(MCPToolset[Any]):
         self._own_gateway = self.gateway.acting_for(self._caller)
         self._identity: Identity | None = None
         self._run_gateway: Gateway | None = None
-        self._built: list[Any] = []
-        self._last_listed: list[Any] = []
+        self._definitions, self._wrapped_tools = Memo(), Memo()
         # Given `tools`, the base class connects only when a method needs the server.
         super().__init__(Client(_NoSession()), id=options["id"], tools=[])
         self._in_a_run = False
@@ -109,6 +108,7 @@ class EngineToolset(MCPToolset[Any]):
         return type(self), (self.options, self.user_toolset)
 
     def __copy__(self) -> Self:
+        """A shallow copy. By default `copy` would build the toolset anew, as `pickle` does."""
         clone = object.__new__(type(self))
         vars(clone).update(vars(self))
         return clone
@@ -122,10 +122,8 @@ class EngineToolset(MCPToolset[Any]):
 
     async def for_run_step(self, ctx: RunContext[Any]) -> Self:
         """Follow a wrapped toolset that changes from step to step."""
-        if (
-            self.user_toolset is None
-            or (changed := await self.user_toolset.for_run_step(ctx)) is self.user_toolset
-        ):
+        changed = self.user_toolset and await self.user_toolset.for_run_step(ctx)
+        if changed is self.user_toolset:
             return self
         clone = copy.copy(self)
         clone.user_toolset = changed
@@ -177,13 +175,11 @@ class EngineToolset(MCPToolset[Any]):
             if isinstance(error, Sender.Fault):
                 raise MCPError(str(error), types.CONNECTION_CLOSED) from None
             raise UserError(str(error)) from None
-        built = self._built[:]
-        if not built or built[0] is not offered:
-            self._built[:] = built = [offered, await self._definitions(offered, ctx)]
-        tools = {name: self.tool_for_tool_def(definition, ctx=ctx) for name, definition in built[1].items()}
+        definitions = await self._define(offered, ctx)
+        tools = {definition.name: self.tool_for_tool_def(definition, ctx=ctx) for definition in definitions}
         if isinstance(sender := gateway.sender, WrappedSender):
-            wrapped = (name for name in offered if name in sender.tools)
-            tools |= {name: self._like(sender.tools[name], offered[name], ctx) for name in wrapped}
+            for name in offered.keys() & sender.tools.keys():
+                tools[name] = self._offer_wrapped(sender.tools[name], offered[name], ctx)
         return tools
 
     async def call_tool(
@@ -226,7 +222,7 @@ class EngineToolset(MCPToolset[Any]):
             identity[name] = await answer if inspect.isawaitable(answer) else answer
         if "api_key" in identity:  # No key means none, and never the service's own.
             identity["api_key"] = identity["api_key"] or ""
-        if identity.get("caller", ...) is None:  # As when a sub-agent was given no deps.
+        if "caller" in identity and identity["caller"] is None:  # As when a sub-agent was given no deps.
             if "caller" not in inherited:
                 raise ConfigurationError("caller= gave None. For the toolset's own settings, give Caller().")
             identity["caller"] = inherited["caller"]
@@ -264,14 +260,14 @@ class EngineToolset(MCPToolset[Any]):
         return outcome
 
     async def _gateway_for(self, ctx: RunContext[Any]) -> Gateway:
+        """The gateway that acts for a run. A run's own copy of this toolset makes it once."""
         if (gateway := self._run_gateway) is None:
-            gateway = self._acting_as(
-                await self.identify(ctx, find_enclosing(self.engine, self.id, ctx.run_id))
-            )
+            enclosing = find_enclosing(self.engine, self.id, ctx.run_id)
+            gateway = self._acting_as(await self.identify(ctx, enclosing))
             self._run_gateway = gateway if self._in_a_run else None
         if self.user_toolset is None:
             return gateway
-        return gateway.through(WrappedSender(self.user_toolset, ctx, gateway.sender, self._last_listed))
+        return gateway.through(WrappedSender(self.user_toolset, ctx, gateway.sender, self._wrapped_tools))
 
     async def _for_direct_use(self) -> tuple[Gateway, Run]:
         """For `MCPToolset`'s own methods. Called from a tool, they keep that tool's caller and limits."""
@@ -285,19 +281,24 @@ class EngineToolset(MCPToolset[Any]):
         is_own = caller is self._caller and not credentials
         return self._own_gateway if is_own else self.gateway.acting_for(caller, **credentials)
 
-    async def _definitions(
-        self, offered: Mapping[str, types.Tool], ctx: RunContext[Any]
-    ) -> dict[str, ToolDefinition]:
-        """The framework's own reading of MCP tools."""
-        tools = list(offered.values())
-        stock = MCPToolset[Any](self.client, tools=tools, include_return_schema=self.include_return_schema)
-        return {name: tool.tool_def for name, tool in (await stock.get_tools(ctx)).items()}
+    async def _define(self, offered: Mapping[str, types.Tool], ctx: RunContext[Any]) -> list[ToolDefinition]:
+        """The framework's own reading of MCP tools. It is done again only when the offer has changed."""
+        source, definitions = self._definitions.entry
+        if source is not offered:
+            tools = list(offered.values())
+            stock = MCPToolset[Any](
+                self.client, tools=tools, include_return_schema=self.include_return_schema
+            )
+            definitions = [tool.tool_def for tool in (await stock.get_tools(ctx)).values()]
+            self._definitions.entry = offered, definitions
+        return list(definitions)
 
-    def _like(self, tool: ToolsetTool[Any], spec: types.Tool, ctx: RunContext[Any]) -> ToolsetTool[Any]:
+    def _offer_wrapped(
+        self, tool: ToolsetTool[Any], spec: types.Tool, ctx: RunContext[Any]
+    ) -> ToolsetTool[Any]:
         """A wrapped tool as it is offered. Its own validator runs later, on the engine's form of the call."""
-        changes: dict[str, Any] = {
-            "description": spec.description,
-            "parameters_json_schema": spec.input_schema,
-        }
-        ours = self.tool_for_tool_def(replace(tool.tool_def, **changes), ctx=ctx)
+        definition = replace(
+            tool.tool_def, description=spec.description, parameters_json_schema=spec.input_schema
+        )
+        ours = self.tool_for_tool_def(definition, ctx=ctx)
         return replace(ours, max_retries=tool.max_retries, args_validator_func=tool.args_validator_func)

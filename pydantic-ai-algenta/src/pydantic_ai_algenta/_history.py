@@ -56,20 +56,23 @@ def find_answers(messages: Sequence[ModelMessage]) -> Iterator[tuple[ToolCallPar
 
 
 def _places_an_order(tool: str) -> bool:
+    """Whether this is `execute_decision` or a declared action, with or without a prefix."""
     return f"_{tool}".endswith(tuple(f"_{name}" for name in (EXECUTE_DECISION, *declared_names)))
 
 
 def _outcome_of(part: ToolReturnPart, decision_id: object) -> ExecutionOutcome | None:
+    """What a result says of an order. `decision_id` is `None` unless its call is known to be one."""
     if part.outcome == "interrupted":
         return None if decision_id is None else _interrupted(decision_id)
-    content, tool = part.content, EXECUTE_DECISION if decision_id is not None else part.tool_name
+    content = part.content
+    tool = part.tool_name if decision_id is None else EXECUTE_DECISION
     if isinstance(part.metadata, dict) and RECEIPT_KEY in part.metadata:
         content, tool = part.metadata[RECEIPT_KEY], EXECUTE_DECISION
     elif part.outcome == "success" and not f"_{part.tool_name}".endswith(f"_{EXECUTE_DECISION}"):
         return None  # Another tool's data, which can say anything.
-    outcome = (
-        content if isinstance(content, ExecutionReceipt) else read_outcome(content, tool, decision_id or None)
-    )
+    if isinstance(content, ExecutionReceipt):
+        return content if part.outcome == "success" else None
+    outcome = read_outcome(content, tool, decision_id or None)
     return outcome if isinstance(outcome, _SIGNALLED_AS.get(part.outcome, ())) else None
 
 

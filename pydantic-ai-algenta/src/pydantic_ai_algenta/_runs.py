@@ -48,11 +48,8 @@ class RunState:
         if ctx.user_id and str(ctx.user_id) != run.user:  # A nested run can name a user of its own.
             run = replace(run, user=str(ctx.user_id))
         step = f"{ctx.run_id}:{ctx.run_step}"
-        approval = (
-            ctx.tool_call_approved,
-            approver and str(approver),
-            shown and PendingExecution.model_validate(shown),
-        )
+        pending = shown and PendingExecution.model_validate(shown)
+        approval = ctx.tool_call_approved, approver and str(approver), pending
         return Request(name, arguments, ctx.tool_call_id, run, step, *approval)
 
     def for_another_worker(self, request: Request) -> Request:

@@ -26,9 +26,9 @@ def signal(outcome: Outcome, receipt_model: type[ExecutionReceipt] = ExecutionRe
             return outcome.value
         case Executed():
             receipt = receipt_model.from_payload(outcome.value)
-            return (
-                ToolReturn(outcome.summary, metadata={RECEIPT_KEY: receipt}) if outcome.summary else receipt
-            )
+            if outcome.summary:
+                return ToolReturn(outcome.summary, metadata={RECEIPT_KEY: receipt})
+            return receipt
         case Blocked():
             return ToolDenied(outcome.text)
         case Pending():
@@ -40,7 +40,8 @@ def signal(outcome: Outcome, receipt_model: type[ExecutionReceipt] = ExecutionRe
 def correct_rejection(part: ToolReturnPart, outcome: Outcome, receipt_model: type[ExecutionReceipt]) -> None:
     """Put what really happened in place of a rejection that came too late. The framework asked no tool."""
     if not isinstance(outcome, Executed):
-        part.outcome, part.content = "denied" if isinstance(outcome, Blocked) else "failed", outcome.text
+        part.outcome = "denied" if isinstance(outcome, Blocked) else "failed"
+        part.content = outcome.text
     elif isinstance(result := signal(outcome, receipt_model), ToolReturn):
         part.outcome, part.content, part.metadata = "success", outcome.summary, result.metadata
     else:

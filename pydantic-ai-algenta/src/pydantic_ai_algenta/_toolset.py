@@ -30,7 +30,6 @@ from algenta_contract.adapter import (
     Request,
     Settings,
     check,
-    is_read,
 )
 
 from . import _durable
@@ -39,7 +38,9 @@ from ._history import find_answers
 from ._runs import OpenRun, RunState, join_run
 from ._signals import correct_rejection, signal
 from ._units import UNIT_KEY, MakeCall, RecordAnswer, Unit, results, units
-from ._wrapped import as_mcp
+from ._wrapped import is_write
+
+_CALLS_OF_AN_ACTION = 3
 
 T = TypeVar("T")
 PerRun: TypeAlias = T | Callable[[RunContext[AgentDepsT]], T | Awaitable[T | None] | None] | None
@@ -111,7 +112,7 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
             raise ConfigurationError("receipt_model must be a subclass of ExecutionReceipt.")
         options = {name: getattr(self, name) for name in ("id", *OPTIONS) if name != "receipt_model"}
         # `dataclasses.replace` brings the old inner toolset along, perhaps inside a durable engine's wrapper.
-        if (inner := _inner(self.wrapped)) is None or inner.options != options:
+        if (inner := _find_inner(self.wrapped)) is None or inner.options != options:
             self.wrapped = EngineToolset(options, inner.user_toolset if inner else self.wrapped)
         self._run: OpenRun | None = None
         self._last_read: object = None
@@ -173,8 +174,8 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         await self._record_answers(ctx, tools)
         if _durable.is_durable(ctx):
             # Each write must see the run's earlier ones, and DBOS numbers steps in the order they start.
-            writes = {name: tool for name, tool in tools.items() if not is_read(as_mcp(tool))}
-            return tools | {name: _redefined(tool, sequential=True) for name, tool in writes.items()}
+            writes = {name: tool for name, tool in tools.items() if is_write(tool)}
+            return tools | {name: _redefine(tool, sequential=True) for name, tool in writes.items()}
         return tools
 
     async def call_tool(
@@ -186,17 +187,11 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         run_unit = partial(self._run_unit, name, tool_args, ctx, tool)
         try:
             if isinstance(self.wrapped, EngineToolset) or not _durable.is_durable(ctx):
-                outcome: Outcome = await run_unit(MakeCall(request), None)
+                outcome: Outcome = await run_unit(MakeCall(request))
             else:
-                writes = not is_read(as_mcp(tool))
-                temporal = (tool.tool_def.metadata or {}).get("temporal") or {}
-                # An action makes three calls.
-                seconds = self.connect_timeout + self.read_timeout * (
-                    3 if name in self._engine.gateway.actions else 1
-                )
-                outcome = await _durable.run_once(
-                    run_unit, state.for_another_worker(request), temporal, seconds, writes=writes
-                )
+                calls = _CALLS_OF_AN_ACTION if name in self._engine.gateway.actions else 1
+                seconds = self.connect_timeout + self.read_timeout * calls
+                outcome = await _durable.run_once(run_unit, state.for_another_worker(request), tool, seconds)
         except asyncio.CancelledError:  # A tool's timeout cancels it, and the run goes on.
             state.run.unanswered |= self._places_order(name)
             raise
@@ -210,33 +205,30 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
         ctx: RunContext[Any],
         tool: ToolsetTool[Any],
         unit: Unit,
-        temporal: dict[str, Any] | None,
+        temporal: dict[str, Any] | None = None,
     ) -> Any:
         """Have the inner toolset run a unit. If a durable engine wraps it, that takes a tool call."""
         if isinstance(self.wrapped, EngineToolset):
             return await self.wrapped.run_unit(unit, ctx)
-        noted = {
-            UNIT_KEY: units().dump_python(unit, mode="json"),
-            **({"temporal": temporal} if temporal else {}),
-        }
-        tool = _redefined(tool, metadata={**(tool.tool_def.metadata or {}), **noted})
+        metadata = {**(tool.tool_def.metadata or {}), UNIT_KEY: units().dump_python(unit, mode="json")}
+        if temporal:
+            metadata["temporal"] = temporal
+        tool = _redefine(tool, metadata=metadata)
         return results().validate_python(await self.wrapped.call_tool(name, args, ctx, tool))
 
     async def _record_answers(self, ctx: RunContext[Any], tools: dict[str, ToolsetTool[Any]]) -> None:
-        """Record the rejections and approvers in the last step's results, where alone the framework says."""
-        last, state = ctx.messages[-1] if ctx.messages else None, self._state(ctx)
+        """Record rejections and approvers. The framework tells of them only in the last step's results."""
+        last = ctx.messages[-1] if ctx.messages else None
         if last is None or last is self._last_read or last.run_id != ctx.run_id:
             return
         answers = list(find_answers(ctx.messages))
         # A durable engine passes only calls of listed tools, so the unit rides on one that places orders.
         if not answers or not (carrier := next(filter(self._places_order, tools), None)):
             return
-        self._last_read = last
+        self._last_read, state = last, self._state(ctx)
         for call, part, answer in answers:
             request = Request(call.tool_name, call.args_as_dict(), call.tool_call_id, state.run)
-            outcome = await self._run_unit(
-                carrier, {}, ctx, tools[carrier], RecordAnswer(request, answer), None
-            )
+            outcome = await self._run_unit(carrier, {}, ctx, tools[carrier], RecordAnswer(request, answer))
             if isinstance(outcome, Failed):
                 signal(outcome)  # It raises.
             if outcome and answer.verb == "reject":
@@ -252,15 +244,17 @@ class AlgentaToolset(WrapperToolset[AgentDepsT], Options[AgentDepsT]):
 
     @property
     def _engine(self) -> EngineToolset:
-        return cast(EngineToolset, _inner(self.wrapped))
+        return cast(EngineToolset, _find_inner(self.wrapped))
 
     def _around(self, wrapped: AbstractToolset[AgentDepsT]) -> Self:
+        """A copy around another inner toolset. The base class's `replace` would forget the run."""
         clone = copy.copy(self)
         clone.wrapped = wrapped
         return clone
 
 
-def _inner(toolset: AbstractToolset[Any] | None) -> EngineToolset | None:
+def _find_inner(toolset: AbstractToolset[Any] | None) -> EngineToolset | None:
+    """The inner toolset, under whatever a durable engine has put around it."""
     while isinstance(toolset, WrapperToolset):
         if isinstance(toolset, AlgentaToolset):
             raise ConfigurationError("An AlgentaToolset cannot wrap another. Narrow it with .filtered().")
@@ -268,5 +262,5 @@ def _inner(toolset: AbstractToolset[Any] | None) -> EngineToolset | None:
     return toolset if isinstance(toolset, EngineToolset) else None
 
 
-def _redefined(tool: ToolsetTool[Any], **changes: Any) -> ToolsetTool[Any]:
+def _redefine(tool: ToolsetTool[Any], **changes: Any) -> ToolsetTool[Any]:
     return replace(tool, tool_def=replace(tool.tool_def, **changes))

@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from fastmcp.exceptions import ToolError
 from mcp import types
@@ -25,6 +25,12 @@ from pydantic_core import to_json
 
 from algenta_contract import ConfigurationError
 from algenta_contract.adapter import Sender, is_read
+
+
+class Memo:
+    """The last input of a conversion, and its result. Threads share it, so the two are set together."""
+
+    entry: tuple[Any, Any] = None, None
 
 
 def identity_of(toolset: AbstractToolset[Any]) -> object:
@@ -50,8 +56,17 @@ def as_mcp(tool: ToolsetTool[Any]) -> types.Tool:
     )
 
 
+def is_write(tool: ToolsetTool[Any]) -> bool:
+    """Whether a call of the tool can change something, and so must not be sent twice."""
+    return not is_read(as_mcp(tool))
+
+
 class WrappedSender(Sender):
     """Lists and calls a toolset's tools in one run context.
+
+    Args:
+        like: The toolset's sender outside a run, whose identity and timeout this one takes.
+        converted: Outlives this sender. The gateway keeps its offers while it gets the same list again.
 
     Attributes:
         tools: The toolset's own tools, once they are listed.
@@ -59,10 +74,10 @@ class WrappedSender(Sender):
     """
 
     def __init__(
-        self, toolset: AbstractToolset[Any], ctx: RunContext[Any], like: Sender, last: list[Any]
+        self, toolset: AbstractToolset[Any], ctx: RunContext[Any], like: Sender, converted: Memo
     ) -> None:
         vars(self).update(vars(like))
-        self._toolset, self._ctx, self._last = toolset, ctx, last
+        self._toolset, self._ctx, self._converted = toolset, ctx, converted
         self.tools: dict[str, ToolsetTool[Any]] = {}
         self.deferral: Exception | None = None
 
@@ -70,16 +85,17 @@ class WrappedSender(Sender):
         """The toolset's tools. They are converted again only if they have changed."""
         if not self.tools:
             self.tools = await self._toolset.get_tools(self._ctx)
-            if prefixed := [
-                name for name in self.tools if name.endswith(("_execute_decision", "_log_decision"))
-            ]:
-                raise ConfigurationError(
-                    f"The rules cannot follow {prefixed[0]!r}. Prefix the AlgentaToolset, not what it wraps."
-                )
-            if self._last[:1] != [definitions := [tool.tool_def for tool in self.tools.values()]]:
-                self._last[:] = definitions, [as_mcp(tool) for tool in self.tools.values()]
-            self._listed: list[types.Tool] = self._last[1]
-        return self._listed
+            for name in self.tools:
+                if name.endswith(("_execute_decision", "_log_decision")):
+                    raise ConfigurationError(
+                        f"The rules cannot follow {name!r}. Prefix the AlgentaToolset, not what it wraps."
+                    )
+            definitions = [tool.tool_def for tool in self.tools.values()]
+            source, self._listed = self._converted.entry
+            if source != definitions:
+                self._listed = [as_mcp(tool) for tool in self.tools.values()]
+                self._converted.entry = definitions, self._listed
+        return cast(Sequence[types.Tool], self._listed)
 
     async def call_tool(
         self, tool: types.Tool, arguments: dict[str, Any], meta: dict[str, Any], timeout: float | None
@@ -89,9 +105,8 @@ class WrappedSender(Sender):
         try:
             arguments = own.args_validator.validate_python(arguments)
         except ValidationError as error:
-            raise self.Refused(
-                to_json(error.errors(include_input=False, include_url=False)).decode()
-            ) from None
+            problems = error.errors(include_input=False, include_url=False)
+            raise self.Refused(to_json(problems).decode()) from None
         try:
             value = await asyncio.wait_for(
                 self._toolset.call_tool(tool.name, arguments, self._ctx, own), timeout
@@ -105,6 +120,7 @@ class WrappedSender(Sender):
             cause = error.__cause__ if isinstance(error.__cause__, MCPError) else error
             if not isinstance(cause, ModelRetry | ToolFailed | ToolError):
                 raise self.fault(cause) from None
+            # The engine's errors are JSON. Any other retry of a read is the toolset's word to the model.
             if isinstance(error, ModelRetry) and is_read(tool) and not str(error).startswith("{"):
                 raise self.Refused(str(error)) from None
             return self.result(str(error), is_error=True)
