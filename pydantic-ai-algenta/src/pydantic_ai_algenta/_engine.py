@@ -284,7 +284,7 @@ class EngineToolset(MCPToolset[Any]):
     async def _define(self, offered: Mapping[str, types.Tool], ctx: RunContext[Any]) -> list[ToolDefinition]:
         """The framework's own reading of MCP tools. It is done again only when the offer has changed."""
         source, definitions = self._definitions.entry
-        if source is not offered:
+        if source != offered:  # Each tenant's run has its own offer, and most are equal.
             tools = list(offered.values())
             stock = MCPToolset[Any](
                 self.client, tools=tools, include_return_schema=self.include_return_schema
