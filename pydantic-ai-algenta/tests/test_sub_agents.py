@@ -339,3 +339,16 @@ def test_two_users_whose_runs_one_task_advances_each_get_their_order(stub):
         ("bob", "delivered"),
         ("ann", "delivered"),
     ]
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
+def test_however_the_toolset_is_opened_a_sub_agent_waits_for_the_callers_approval(stub, opening):
+    async def delegate():
+        await order_in_an_agent(build(stub.url), 1)
+
+    caller = Caller(user="ann", guardrails=Guardrails(require_approval=True))
+    given, first = OPENINGS[opening](tenant_options(stub) | {"caller": caller})
+    asyncio.run(Agent(scripted(*first, call("delegate")), tools=[delegate], **given).run("Go."))
+
+    assert [(placed.user, placed.status) for placed in build(stub.url).orders.find()] == [("ann", "pending")]
+    assert stub.calls("execute_decision") == []
