@@ -352,3 +352,15 @@ def test_however_the_toolset_is_opened_a_sub_agent_waits_for_the_callers_approva
 
     assert [(placed.user, placed.status) for placed in build(stub.url).orders.find()] == [("ann", "pending")]
     assert stub.calls("execute_decision") == []
+
+
+def test_a_run_takes_nothing_from_a_finished_one_with_the_same_id(stub):
+    toolset = build(stub.url)
+
+    async def main():
+        await Agent(scripted(order(1)), toolsets=[toolset]).run("Go.", run_id="again", user_id="ann")
+        await Agent(scripted(order(2)), toolsets=[toolset]).run("Go.", run_id="again")
+
+    asyncio.run(main())
+
+    assert [placed.user for placed in toolset.orders.find()] == ["ann", None]

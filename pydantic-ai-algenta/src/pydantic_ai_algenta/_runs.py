@@ -86,7 +86,7 @@ class OpenRun:
 
     def __enter__(self) -> None:
         self.entries += 1
-        _open_runs.set((*(run for run in _open_runs.get() if run.entries and run is not self), self))
+        _open_runs.set((*(run for run in _find_open() if run is not self), self))
 
     def __exit__(self, *error: object) -> None:
         self.entries -= 1
@@ -95,9 +95,14 @@ class OpenRun:
 _open_runs: ContextVar[tuple[OpenRun, ...]] = ContextVar("algenta_runs", default=())
 
 
+def _find_open() -> list[OpenRun]:
+    """The open runs of this context, outermost first. A closed one stays in the variable for a while."""
+    return [run for run in _open_runs.get() if run.entries]
+
+
 def find_enclosing(engine: str, toolset_id: str | None, run_id: str | None) -> OpenRun | None:
     """The nearest other run that has a toolset on this engine. Of several, it prefers the same id."""
-    runs = [run for run in _open_runs.get() if run.entries and run.engine == engine and run.run_id != run_id]
+    runs = [run for run in _find_open() if run.engine == engine and run.run_id != run_id]
     nearest = [run for run in runs if run.run_id == runs[-1].run_id]
     return max(nearest, key=lambda run: run.toolset_id == toolset_id, default=None)
 
@@ -108,7 +113,7 @@ def join_run(toolset: "EngineToolset", ctx: RunContext[Any]) -> OpenRun:
     key = toolset.id, toolset.engine, ctx.run_id
     identify = partial(toolset.identify, ctx, enclosing)
     late_runs = _LateRuns.of(ctx.tool_manager) if ctx.tool_manager else []
-    for run in (*late_runs, *_open_runs.get()):
+    for run in (*late_runs, *_find_open()):
         if (run.toolset_id, run.engine, run.run_id) == key:
             run.identify = identify
             return run
