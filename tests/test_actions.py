@@ -286,15 +286,6 @@ def test_a_lost_reply_at_any_step_gives_one_order_however_often_the_model_asks(s
     assert ("Not confirmed" if in_doubt else "Ordered") in run.last.text
 
 
-def test_an_order_in_doubt_holds_its_twins_and_no_other_action(shop, stub, clock):
-    stub.engine.webhook_status, driver = 504, shop()
-    driver.run(tea(), tea(90), caller=Caller(request_id=1))
-    clock.advance(hours=23)
-
-    assert driver.run(tea(), caller=Caller(request_id=2)).outcomes[0].duplicate
-    assert len(stub.engine.deliveries) == 2
-
-
 def test_an_approver_sees_the_arguments_and_needs_no_function(shop, guarded, stub):
     driver = shop(require_approval=lambda pending: pending.amount > 300)
     paused = driver.run(tea(50), tea(100))

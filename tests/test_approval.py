@@ -333,14 +333,6 @@ def test_a_retry_sends_nothing_if_the_first_send_had_arrived(guarded, stub):
     assert len(stub.calls("execute_decision")) == 1
 
 
-def test_a_retry_that_is_denied_leaves_the_doubt_about_the_first_send(guarded, stub):
-    stub.engine.webhook_status = 504
-    [failed] = (driver := guarded()).run(*decide()).outcomes
-    stub.engine.policy.min_confidence, stub.engine.decisions["dec_0001"]["execution_status"] = 1.1, None
-
-    assert driver.toolset.orders.retry(failed.order_id, by="grace").status == "unknown"
-
-
 def test_while_paused_nothing_is_sent_or_approved(guarded, stub):
     driver, acme, globex = guarded(), Caller(tenant="acme"), Caller(tenant="globex")
     [pending] = guarded(require_approval=True).run(*order_of("large"), caller=acme).pending

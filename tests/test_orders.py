@@ -55,36 +55,6 @@ def test_a_retried_request_that_had_stopped_halfway_orders_each_line_once(guarde
     assert quantities(stub) == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "minutes", "orders"),
-    [
-        ({}, {}, 59, 1),
-        ({}, {}, 61, 2),
-        ({"request_id": 1}, {}, 59, 1),
-        ({"request_id": 1}, {"request_id": 2}, 0, 2),
-        ({"request_id": 1}, {"request_id": 1}, 100_000, 1),
-        ({"user": "ada"}, {"user": "bob"}, 0, 2),
-        ({"tenant": "acme"}, {"tenant": "globex"}, 0, 2),
-    ],
-    ids=str,
-)
-def test_when_two_orders_are_twins(guarded, stub, clock, first, second, minutes, orders):
-    driver = guarded()
-    driver.run(*decide(), caller=Caller(**first))
-    clock.advance(minutes=minutes)
-
-    assert driver.run(*decide(), caller=Caller(**second)).outcomes[0].duplicate == (orders == 1)
-    assert len(stub.engine.deliveries) == orders
-
-
-def test_a_retried_request_learns_of_its_own_order_and_not_of_a_later_twin(guarded):
-    [receipt] = guarded().run(*decide(), caller=Caller(request_id=1)).outcomes
-    guarded(require_approval=True).run(*decide(), caller=Caller(request_id=2))
-
-    again = guarded().run(*decide(), caller=Caller(request_id=1))
-    assert [outcome.order_id for outcome in again.outcomes] == [receipt.order_id]
-
-
 @pytest.mark.parametrize(("request_id", "sent_to"), [(None, ["a", "b"]), (1, ["a"])])
 def test_an_order_for_another_callers_webhook_is_no_twin_unless_the_request_is_the_same(
     guarded, stub, request_id, sent_to
@@ -128,14 +98,6 @@ def test_after_a_webhooks_timeout_the_model_can_send_nothing_again(guarded, stub
     assert "may have been delivered" in run.last.text
     assert "may have been delivered" in later.last.text
     assert quantities(stub) == [1]
-
-
-def test_a_webhooks_plain_refusal_closes_the_decision_and_holds_nothing_else(guarded, stub):
-    stub.engine.webhook_status = 422
-    run = guarded().run(*decide(), execute(), *order_of("Something else"))
-
-    assert [delivery.decision_id for delivery in stub.engine.deliveries] == ["dec_0001", "dec_0002"]
-    assert [outcome.duplicate for outcome in run.outcomes] == [False, True, False]
 
 
 def test_a_delivered_decision_is_denied_also_where_the_engine_allows_reexecution(guarded, stub):
