@@ -14,9 +14,12 @@ ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
 
 def python(adapter, stub, code, first=""):
     prelude = f"""{first}
-import os
+import gc, os
+gc.disable()  # Walking the frameworks, as they are imported and at the exit, takes longer than the test.
 from {adapter.__module__} import Driver
 from support.script import simulate
+gc.freeze()
+gc.enable()
 driver = Driver(base_url="{stub.url}", api_key="{KEY}", profile="govern")
 """
     return subprocess.Popen(

@@ -7,6 +7,7 @@ The first worker then starts the workflows in which it is to be killed, and the 
 
 import asyncio
 import base64
+import gc
 import json
 import logging
 import os
@@ -272,6 +273,8 @@ def keep(record):
 if __name__ == "__main__":
     from algenta_contract.engine import _lookup
 
+    gc.freeze()  # As in the root `conftest.py`.
+    gc.set_threshold(10_000)
     _lookup.PAUSES = (0, 0.1, 0.5)  # Where the records show nothing, few tests can wait 15 s.
     audit = defaultdict(list)
     logging.getLogger("algenta.audit").setLevel(logging.INFO)
