@@ -48,7 +48,6 @@ def test_each_release_is_spoken_to_in_the_new_version_with_a_handshake_of_one_re
     assert "error" not in client.call("get_contract") | client.call("get_contract")
 
     assert sent == [(method, NEW) for method in ("server/discover", "tools/list", "tools/call", "tools/call")]
-    assert run(client.connection.server()).info.name
 
 
 @pytest.mark.parametrize(
@@ -385,7 +384,7 @@ def test_a_session_that_is_no_longer_needed_is_deleted(wire, monkeypatch, cause)
     if cause == "idle":
         monkeypatch.setattr("algenta_contract.engine._session._IDLE_SECONDS", 0)
     connection = Connection(resolve_endpoint(base_url=wire.url))
-    run(connection.server())
+    run(connection.list_tools(accept_stale=False))
     if cause == "dropped":
         run(connection.call_tool(EXECUTE, {}))
         del connection

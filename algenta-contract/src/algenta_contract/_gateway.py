@@ -10,7 +10,6 @@ from typing import Any, Self, TypeVar
 from mcp.types import Tool
 
 from .config._caller import NOBODY, Caller
-from .engine._connection import ServerFacts, connection_to
 from .engine._loop import interrupt_with_this_thread, is_on_shared_loop, run
 from .engine._pool import close_idle_connections
 from .engine._senders import HttpSender, Sender
@@ -162,12 +161,6 @@ class Gateway(Context):
             return sorted(entries, key=lambda entry: entry.sent_at)
 
         return await self.perform(look_up())
-
-    async def server(self) -> ServerFacts | None:
-        """What the server says of itself, if our transport speaks to it."""
-        if not isinstance(self.sender, HttpSender):
-            return None
-        return await self.perform(connection_to(self.sender.endpoint).server())
 
     async def perform(self, work: Coroutine[Any, Any, T]) -> T:
         """Await work on the sender's loop, and let it find its way back to the caller's."""

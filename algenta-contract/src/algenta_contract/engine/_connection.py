@@ -7,7 +7,6 @@ import random
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -43,14 +42,6 @@ _LONGEST_POLL = 3600.0  # A model writes this number.
 _TOOLS = TypeAdapter(Tools)
 
 
-@dataclass(frozen=True)
-class ServerFacts:
-    """What a server says of itself."""
-
-    info: types.Implementation | None
-    instructions: str | None
-
-
 class Connection:
     """Lists and calls one engine's tools as one caller. Its coroutines run only on the shared loop."""
 
@@ -81,14 +72,6 @@ class Connection:
             return await asyncio.shield(listing)
         except Fault as fault:
             raise Fault(Redactor(self._endpoint.secrets).message(str(fault)), may_have_acted=False) from None
-
-    async def server(self) -> ServerFacts:
-        """What the server said of itself in the handshake."""
-
-        async def send(session: Session) -> ServerFacts:
-            return ServerFacts(session.sdk.server_info, session.sdk.instructions)
-
-        return await self._request(send, repeatable=True, timeout=self._endpoint.connect_timeout)
 
     async def call_tool(
         self, tool: types.Tool, arguments: dict[str, Any], *, meta: Any = None, timeout: float | None = None
