@@ -14,7 +14,8 @@ from mcp.client.auth.extensions.client_credentials import (
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientInformationFull, OAuthClientMetadata
 
 from algenta_contract.config._endpoint import resolve_endpoint
-from algenta_contract.engine import connection_to, run
+from algenta_contract.engine._connection import connection_to
+from algenta_contract.engine._loop import run
 
 SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))

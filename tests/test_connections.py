@@ -7,7 +7,8 @@ import threading
 import httpx2
 import pytest
 
-from algenta_contract.engine import close_idle_connections, run
+from algenta_contract.engine._loop import run
+from algenta_contract.engine._pool import close_idle_connections
 from algenta_contract.types._errors import ConfigurationError, Fault
 from algenta_stub._port import reserved_port
 from support.wire import DONE, NEW, OLD, Client, wire_server

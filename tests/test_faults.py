@@ -11,7 +11,7 @@ import pytest
 from algenta_contract import TOOL_PROFILES, ExecutionReceipt, ExecutionUnknown
 from algenta_contract.adapter import Gateway, Settings
 from algenta_contract.config._endpoint import resolve_endpoint
-from algenta_contract.engine import connection_to
+from algenta_contract.engine._connection import connection_to
 from algenta_stub import StubServer
 from support.script import KEY, LOOSE, call, execute_id, hide_records, log, logged, simulate, text_result
 

@@ -12,7 +12,7 @@ from pydantic_ai import Agent
 from pydantic_ai.models.test import TestModel
 
 from algenta_contract import NEVER_MODEL_FACING_FIELDS, PROFILE_TOOLS, Guardrails
-from algenta_contract.tools import define
+from algenta_contract.tools._definitions import define
 from algenta_stub import StubServer
 from pydantic_ai_algenta import AlgentaToolset
 from support.script import KEY, SAFE, call, execute, log_run, simulate, text_result

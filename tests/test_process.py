@@ -72,7 +72,7 @@ def test_under_gevent_a_call_works_and_leaves_asyncio_usable(adapter, stub, tmp_
     monkeypatch.setenv("ALGENTA_LEDGER_URL", f"sqlite:///{tmp_path}/ledger.db")
     code = """
 import asyncio, gevent
-from algenta_contract.engine import run
+from algenta_contract.engine._loop import run
 for _ in range(2):
     assert gevent.spawn(driver.run, simulate()).get().signals == ["ok"]
     asyncio.run(asyncio.sleep(0))
@@ -90,7 +90,7 @@ assert [greenlet.get() for greenlet in greenlets] == list(range(500))
 def test_more_calls_at_once_than_the_process_has_files():
     code = """
 import asyncio, resource, sys
-from algenta_contract.engine import run
+from algenta_contract.engine._loop import run
 from support.wire import Client
 
 async def together(calls):

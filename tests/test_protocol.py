@@ -13,8 +13,8 @@ import pytest
 from mcp.types import Tool
 
 from algenta_contract.config._endpoint import resolve_endpoint
-from algenta_contract.engine import call_timeout, run
-from algenta_contract.engine._connection import Connection
+from algenta_contract.engine._connection import Connection, call_timeout
+from algenta_contract.engine._loop import run
 from algenta_contract.types._errors import Fault, KeyRefused
 from support.script import HOOK, KEY
 from support.wire import DONE, NEW, OLD, Client, tool, wire_server

@@ -8,7 +8,7 @@ import pytest
 from mcp.types import Tool
 
 from algenta_contract.engine._replies import is_complaint
-from algenta_contract.tools import read_arguments
+from algenta_contract.tools._arguments import read_arguments
 from algenta_contract.types._errors import CallRefused
 
 RANGE = {"low": 80, "high": 120}

@@ -6,8 +6,9 @@ import uuid
 
 from mcp.types import Tool
 
-from algenta_contract.tools import Dataset, define, with_datasets
 from algenta_contract.tools._dataset_cache import load_datasets
+from algenta_contract.tools._dataset_hints import Dataset, with_datasets
+from algenta_contract.tools._definitions import define
 from algenta_contract.types._calls import Data, Failed
 
 SEVEN = "get_contract query_data simulate recommend plan_decision log_decision execute_decision".split()  # noqa: SIM905

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from algenta_contract.tools import render
+from algenta_contract.tools._rendering import render
 
 
 def rows(count):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 
 from algenta_contract.config._endpoint import resolve_endpoint
-from algenta_contract.engine import connection_to, run
+from algenta_contract.engine._connection import connection_to
+from algenta_contract.engine._loop import run
 from support.script import text_result
 from support.servers import serving
 

@@ -21,7 +21,7 @@ from .pipeline._pipeline import audit, audited, make_call, record_answer
 from .pipeline._reporting import report
 from .pipeline._sending import settle_orders
 from .pipeline._writing import carry, settle_decisions
-from .tools import render
+from .tools._rendering import render
 from .types._asks import Answer
 from .types._calls import Failed, Outcome, Refused, Request
 from .types._entry import LedgerEntry

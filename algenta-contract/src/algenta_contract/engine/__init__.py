@@ -10,18 +10,3 @@ A call goes down through these modules, all on the event loop of `_loop`:
 
 On the way back `_reader` screens the reply, and `_faults` says what a failure means.
 """
-
-from ._connection import call_timeout, connection_to
-from ._faults import of_mcp_error
-from ._loop import interrupt_with_this_thread, run, run_async
-from ._pool import close_idle_connections
-
-__all__ = [
-    "call_timeout",
-    "close_idle_connections",
-    "connection_to",
-    "interrupt_with_this_thread",
-    "of_mcp_error",
-    "run",
-    "run_async",
-]

@@ -9,7 +9,9 @@ from mcp.types import Tool
 from ..config._endpoint import Endpoint
 from ..types import _json
 from ..types._errors import CallDeferred, CallRefused, ConfigurationError, Fault
-from . import call_timeout, connection_to, of_mcp_error, run_async
+from ._connection import call_timeout, connection_to
+from ._faults import of_mcp_error
+from ._loop import run_async
 from ._replies import text_envelope
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ from dataclasses import replace
 from ..rules._ids import with_safe_ids
 from ..telemetry._audit import write_record
 from ..telemetry._tracing import traced
-from ..tools import read_arguments, with_datasets
+from ..tools._arguments import read_arguments
+from ..tools._dataset_hints import with_datasets
 from ..tools._query_data import warn_of_other_column
 from ..types import _json
 from ..types._asks import Answer, scopes_of_question
