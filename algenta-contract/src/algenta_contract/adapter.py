@@ -10,6 +10,7 @@ from .ops._check import check
 from .telemetry._tracing import under_tool_span
 from .types._asks import Answer
 from .types._calls import Blocked, Data, Executed, Failed, Outcome, Pending, Refused, Request, Run, Unknown
+from .types._errors import CallPostponed, CallRefused, Fault
 from .types._pending import PENDING_KEY
 from .types._profiles import EXECUTE_DECISION, is_read
 
@@ -21,9 +22,12 @@ __all__ = [
     "ActionFunction",
     "Answer",
     "Blocked",
+    "CallPostponed",
+    "CallRefused",
     "Data",
     "Executed",
     "Failed",
+    "Fault",
     "Gateway",
     "Outcome",
     "Pending",

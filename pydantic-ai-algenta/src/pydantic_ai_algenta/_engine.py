@@ -25,6 +25,7 @@ from algenta_contract.adapter import (
     Data,
     Executed,
     Failed,
+    Fault,
     Gateway,
     Outcome,
     Pending,
@@ -172,7 +173,7 @@ class EngineToolset(MCPToolset[Any]):
             gateway = await self._gateway_for(ctx)
             offered = await gateway.tools_async()
         except AlgentaError as error:
-            if isinstance(error, Sender.Fault):
+            if isinstance(error, Fault):
                 raise MCPError(str(error), types.CONNECTION_CLOSED) from None
             raise UserError(str(error)) from None
         definitions = await self._define(offered, ctx)

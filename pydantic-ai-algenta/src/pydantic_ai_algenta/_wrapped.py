@@ -24,7 +24,7 @@ from pydantic_ai import (
 from pydantic_core import to_json
 
 from algenta_contract import ConfigurationError
-from algenta_contract.adapter import Sender, is_read
+from algenta_contract.adapter import CallPostponed, CallRefused, Sender, is_read
 
 
 class Memo:
@@ -106,14 +106,14 @@ class WrappedSender(Sender):
             arguments = own.args_validator.validate_python(arguments)
         except ValidationError as error:
             problems = error.errors(include_input=False, include_url=False)
-            raise self.Refused(to_json(problems).decode()) from None
+            raise CallRefused(to_json(problems).decode()) from None
         try:
             value = await asyncio.wait_for(
                 self._toolset.call_tool(tool.name, arguments, self._ctx, own), timeout
             )
         except (ApprovalRequired, CallDeferred) as deferral:
             self.deferral = deferral
-            raise self.Deferred from None
+            raise CallPostponed from None
         except UserError as error:
             raise ConfigurationError(str(error)) from None
         except Exception as error:
@@ -122,6 +122,6 @@ class WrappedSender(Sender):
                 raise self.fault(cause) from None
             # The engine's errors are JSON. Any other retry of a read is the toolset's word to the model.
             if isinstance(error, ModelRetry) and is_read(tool) and not str(error).startswith("{"):
-                raise self.Refused(str(error)) from None
+                raise CallRefused(str(error)) from None
             return self.result(str(error), is_error=True)
         return self.result(value if isinstance(value, str) else to_json(value).decode())

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..types import _json
 from ..types._calls import Blocked, Data, Executed, Failed, Outcome, Pending, Refused, Request, Unknown
-from ..types._errors import AlgentaError, CallDeferred, CallRefused, Fault, KeyRefused
+from ..types._errors import AlgentaError, CallPostponed, CallRefused, Fault, KeyRefused
 from ..types._outcomes import ExecutionBlocked, ExecutionReceipt, without_flags
 from ..types._profiles import EXECUTE_DECISION, LOG_DECISION
 from ..types._secrets import Redactor
@@ -57,7 +57,7 @@ class ReplyParser:
         match error:
             case CallRefused():
                 return Refused.of(request.tool, message)
-            case CallDeferred():
+            case CallPostponed():
                 return Pending()
             case Fault(may_have_acted=True) if writing:
                 return Unknown.of(request.tool, request.arguments.get("decision_id"), message)

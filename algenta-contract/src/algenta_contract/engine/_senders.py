@@ -1,14 +1,14 @@
 """What carries a call to an engine: our own transport, or a toolset of the application's."""
 
 from collections.abc import Coroutine, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from mcp.shared.exceptions import MCPError
 from mcp.types import Tool
 
 from ..config._endpoint import Endpoint
 from ..types import _json
-from ..types._errors import CallDeferred, CallRefused, ConfigurationError, Fault
+from ..types._errors import ConfigurationError, Fault
 from ._connection import call_timeout, connection_to
 from ._faults import of_mcp_error
 from ._loop import run_async
@@ -28,11 +28,7 @@ class Sender:
     """
 
     address = "The engine"
-
     secrets: Sequence[str] = ()
-    Deferred: ClassVar = CallDeferred
-    Refused: ClassVar = CallRefused
-    Fault: ClassVar = Fault
 
     def __init__(self, identity: object, timeout: float) -> None:
         self.key_digest = self.login_digest = _json.digest(identity)
@@ -57,7 +53,7 @@ class Sender:
     async def call_tool(
         self, tool: Tool, arguments: dict[str, Any], meta: dict[str, Any], timeout: float | None
     ) -> dict[str, Any]:
-        """Call a tool once, and give its MCP result. Raises one of our errors if there is none."""
+        """Call a tool once, and give its MCP result. Raises an `AlgentaError` if there is none."""
         raise NotImplementedError
 
     result = staticmethod(text_envelope)

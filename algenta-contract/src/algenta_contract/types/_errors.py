@@ -32,7 +32,7 @@ class CallRefused(AlgentaError):
     """A call's tool or arguments are wrong, so it was not sent."""
 
 
-class CallDeferred(AlgentaError):
+class CallPostponed(AlgentaError):
     """A sender did not send a call, because its framework wants an approval first."""
 
 
