@@ -46,7 +46,7 @@ def clean_environment(monkeypatch):
 def fresh_process(monkeypatch):
     """The vendor's server has one address for all tests, and few tests can wait 15 s for a lookup."""
     if "algenta_contract.adapter" in sys.modules:
-        monkeypatch.setattr("algenta_contract.tools._dataset_cache._known", {})
+        monkeypatch.setattr("algenta_contract.pipeline._dataset_cache._known", {})
         monkeypatch.setattr("algenta_contract.engine._lookup.PAUSES", (0, 0.01))
     yield
     if store := sys.modules.get("algenta_contract.ledger._store"):

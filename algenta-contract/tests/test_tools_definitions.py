@@ -6,7 +6,7 @@ import uuid
 
 from mcp.types import Tool
 
-from algenta_contract.tools._dataset_cache import load_datasets
+from algenta_contract.pipeline._dataset_cache import load_datasets
 from algenta_contract.tools._dataset_hints import Dataset, with_datasets
 from algenta_contract.tools._definitions import define
 from algenta_contract.types._calls import Data, Failed
@@ -113,7 +113,7 @@ def test_an_allowed_data_set_is_described_even_if_the_first_page_lacks_it():
 
 
 def test_what_a_later_fetch_does_not_get_stays_as_it_was(monkeypatch):
-    monkeypatch.setattr("algenta_contract.tools._dataset_cache.FRESH_SECONDS", 0)
+    monkeypatch.setattr("algenta_contract.pipeline._dataset_cache.FRESH_SECONDS", 0)
     listing, login = {"datasets": [{"dataset_id": "a"}]}, str(uuid.uuid4())
     for replies in [(listing, {"a": ["x"]}), (listing, {}), (None, {})]:
         assert fetched(*replies, login=login)[0] == (Dataset("a", ("x",)),)

@@ -10,10 +10,10 @@ from ..engine._client import EngineClient
 from ..engine._senders import Sender
 from ..rules._policy import Policy
 from ..tools._actions import Action
-from ..tools._dataset_cache import cached_datasets, load_datasets
 from ..tools._dataset_hints import Dataset
 from ..tools._definitions import define
 from ..types._profiles import QUERY_DATA
+from ._dataset_cache import cached_datasets, load_datasets
 
 
 class Offers:

@@ -14,8 +14,8 @@ from typing import Any, TypeGuard
 
 import cachetools
 
+from ..tools._dataset_hints import Dataset
 from ..types._calls import Data, Outcome
-from ._dataset_hints import Dataset
 
 FRESH_SECONDS, _RETRY_SECONDS, _WAIT_SECONDS = 300.0, 30.0, 3.0
 _MOST_DATASETS, _MOST_DESCRIBED, _MOST_COLUMNS, _LONGEST_NAME = 200, 20, 200, 128
