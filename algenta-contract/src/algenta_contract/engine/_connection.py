@@ -22,7 +22,7 @@ from ..types._secrets import Redactor
 from ..types._spans import wire_attributes
 from ._faults import RateLimited, TurnedAway, of_mcp_error
 from ._http import current_attempt, new_attempt
-from ._loop import spawn
+from ._loop import spawn_shared
 from ._replies import EngineError, read_error, text_of
 from ._session import SDK_ERRORS, Session
 
@@ -49,7 +49,6 @@ class Connection:
         self._endpoint = endpoint
         self._session: Session | None = None
         self._handshake = asyncio.Lock()
-        self._listing: asyncio.Task[Tools] | None = None
         self._tools: Tools | None = None
         self._fresh_until = 0.0
 
@@ -59,9 +58,7 @@ class Connection:
 
     async def list_tools(self, *, accept_stale: bool) -> Tools:
         """Fetch the list. Callers that ask at the same time share one fetch."""
-        if self._listing is None or self._listing.done():
-            self._listing = spawn(self._fetch_tools())
-        listing = self._listing
+        listing = spawn_shared(self, self._fetch_tools)
         if accept_stale and self._tools is not None:
             # An outage should fail only the calls that meet it, and not a run whose list has expired.
             await asyncio.wait([listing], timeout=_STALE_WAIT_SECONDS)

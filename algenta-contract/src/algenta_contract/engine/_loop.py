@@ -9,7 +9,7 @@ import operator
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Hashable
 from contextlib import AbstractContextManager, suppress
 from contextvars import Context, ContextVar
 from typing import Any, Generic, TypeVar
@@ -24,6 +24,7 @@ _owner: ContextVar[int | None] = ContextVar("algenta_owner_thread", default=None
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _locks: dict[int, AbstractContextManager[Any]] = {}
 _tasks: set[asyncio.Task[Any]] = set()
+_shared: dict[tuple[asyncio.AbstractEventLoop, Hashable], asyncio.Task[Any]] = {}
 
 
 def is_on_shared_loop() -> bool:
@@ -98,6 +99,18 @@ def spawn(work: Coroutine[Any, Any, T], context: Context | None = None) -> async
     _tasks.add(task)
     task.add_done_callback(_forget)
     return task
+
+
+def spawn_shared(key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
+    """The task that is under way for a key, or else a new one, so that concurrent callers share one request.
+
+    Await it through `asyncio.shield`, or one caller's cancellation would end it for all.
+    """
+    slot = asyncio.get_running_loop(), key  # A task can be awaited only on its own loop.
+    if slot not in _shared:
+        _shared[slot] = spawn(work())
+        _shared[slot].add_done_callback(lambda task: _shared.pop(slot))
+    return _shared[slot]
 
 
 def _forget(task: asyncio.Task[Any]) -> None:

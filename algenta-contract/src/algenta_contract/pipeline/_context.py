@@ -10,7 +10,7 @@ from ..config._settings import Settings
 from ..config._signing import secret_from_environment
 from ..engine._client import EngineClient
 from ..engine._lookup import read_organization
-from ..engine._loop import spawn
+from ..engine._loop import spawn_shared
 from ..engine._senders import HttpSender, Sender
 from ..ledger._databases import resolve_url
 from ..ledger._store import NO_LOCK, Store, Work, store_at
@@ -27,7 +27,6 @@ GRACE_SECONDS = 2.0
 
 _LEDGER_SECONDS = 15.0
 _MOST_LOGINS = 4096
-_asking: dict[object, asyncio.Task[str]] = {}
 
 
 class Context:
@@ -101,11 +100,7 @@ class Context:
         login, store = self.sender.login_digest, self.store
         if known := store.organizations.get(login):
             return known
-        slot = asyncio.get_running_loop(), store, login
-        if slot not in _asking:
-            _asking[slot] = spawn(self._ask_for_organization())
-            _asking[slot].add_done_callback(lambda _: _asking.pop(slot))
-        return await asyncio.shield(_asking[slot])
+        return await asyncio.shield(spawn_shared((store, login), self._ask_for_organization))
 
     async def organization_on_record(self) -> str:
         """The key's organisation, by the ledger's word if it has one. So reading needs no engine."""

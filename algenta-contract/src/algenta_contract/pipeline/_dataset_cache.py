@@ -14,6 +14,7 @@ from typing import Any, TypeGuard
 
 import cachetools
 
+from ..engine._loop import spawn_shared
 from ..tools._dataset_hints import Dataset
 from ..types._calls import Data, Outcome
 
@@ -25,8 +26,6 @@ Key = tuple[str, tuple[str, ...] | None]
 
 _known: cachetools.LRUCache[Key, tuple[float, tuple[Dataset, ...]]] = cachetools.LRUCache(1024)
 _lock = threading.Lock()
-# A task can be awaited only on its own loop, and each loop touches only its own entries.
-_fetches: dict[tuple[asyncio.AbstractEventLoop, Key], asyncio.Task[tuple[Dataset, ...]]] = {}
 
 
 def cached_datasets(login: str, allowed: Iterable[str] | None) -> tuple[Dataset, ...] | None:
@@ -40,11 +39,8 @@ async def load_datasets(login: str, allowed: Iterable[str] | None, read: Read) -
     """The allowed data sets. Runs that start together share one fetch, which outlives any one of them."""
     if (found := cached_datasets(login, allowed)) is not None:
         return found
-    slot = asyncio.get_running_loop(), _key(login, allowed)
-    if slot not in _fetches:
-        _fetches[slot] = asyncio.create_task(_refresh(slot[1], read))
-        _fetches[slot].add_done_callback(lambda _: _fetches.pop(slot))
-    return await asyncio.shield(_fetches[slot])
+    key = _key(login, allowed)
+    return await asyncio.shield(spawn_shared(key, lambda: _refresh(key, read)))
 
 
 async def _refresh(key: Key, read: Read) -> tuple[Dataset, ...]:
