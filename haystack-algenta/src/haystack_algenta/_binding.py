@@ -13,7 +13,7 @@ from typing import Any
 from weakref import ref
 
 from haystack.components.agents import State
-from haystack.dataclasses import ChatMessage
+from haystack.dataclasses import ChatMessage, ChatRole
 from haystack.tools.tool import Tool
 
 from ._runs import calling
@@ -28,7 +28,7 @@ def bind_tools(state: State) -> None:
     @wraps(merge)  # A State that is saved then names its own handler.
     def merge_and_bind(current: Any, new: Any) -> list[ChatMessage]:
         messages: list[ChatMessage] = merge(current, new)
-        if messages and messages[-1].is_from("assistant") and (own := find_state()):
+        if messages and messages[-1].is_from(ChatRole.ASSISTANT) and (own := find_state()):
             to_invoke = own.data["tools"]
             own.data["tools"] = list(to_invoke)  # Hooks go on seeing the tools themselves.
             to_invoke[:] = [_BoundTool(tool, own) for tool in to_invoke]
