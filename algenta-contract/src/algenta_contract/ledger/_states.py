@@ -27,7 +27,7 @@ The webhook can only be called while an order is `sending`. So the question is w
 
 6. **A no is final.** Nothing leaves `rejected` or `expired`.
 
-`tests/test_order_model.py` tries these claims on random histories of lost replies and killed workers.
+This package's `tests/test_order_model.py` tries these claims on random histories of faults and crashes.
 """
 
 from collections.abc import Mapping
