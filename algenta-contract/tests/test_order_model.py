@@ -29,7 +29,7 @@ from mcp.types import Tool
 from pydantic import BaseModel
 
 from algenta_contract import AlgentaError, Budget, Caller, Guardrails, Orders, Scenario, action
-from algenta_contract.adapter import Data, Gateway, Request, Run, Sender, Settings
+from algenta_contract.adapter import Data, Fault, Gateway, Request, Run, Sender, Settings
 from algenta_contract.ledger._databases import SQLite
 from algenta_contract.ledger._store import Store
 from algenta_stub import Engine, Policy
@@ -85,7 +85,7 @@ class Wire(Sender):
         fault = fault if tool.name == victim else None
         self.world.hides_records |= fault == "all is lost"
         if fault == "never leaves" or (tool.name == "get_decision" and self.world.hides_records):
-            raise self.Fault("No connection.", may_have_acted=False)
+            raise Fault("No connection.", may_have_acted=False)
         if fault == "killed before":
             raise Killed
         result = (
@@ -96,7 +96,7 @@ class Wire(Sender):
         if fault == "killed after":
             raise Killed
         if fault:
-            raise self.Fault("No answer.", may_have_acted=True)
+            raise Fault("No answer.", may_have_acted=True)
         return result
 
 
