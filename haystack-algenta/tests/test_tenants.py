@@ -91,6 +91,23 @@ def test_an_agent_in_a_hook_does_not_take_the_runs_place(tools, algenta_stub, ru
     assert keys(algenta_stub) == ["bobs"]
 
 
+@pytest.mark.parametrize("point", ["before_run", "before_llm"])
+def test_a_hook_that_sets_the_states_tools_costs_no_sub_agent_its_caller(tools, algenta_stub, run, point):
+    shared = [tools[0]]
+
+    @hook
+    def narrow(state: State):
+        state.set("tools", [])
+        state.set("tools", shared)
+
+    built = delegating(agent(tools, READ))
+    built.hooks.setdefault(point, []).append(narrow)
+    run(built, GO, hook_context=BOB)
+
+    assert keys(algenta_stub) == ["bobs"]
+    assert shared[0] is tools[0]
+
+
 def test_a_tool_that_is_found_by_search_acts_for_the_same_caller(tools, algenta_stub, run):
     catalog = SearchableToolset(delegating(agent(tools, READ)).tools, search_threshold=1)
     run(agent(catalog, call("search_tools", tool_keywords="helper"), DELEGATE), GO, hook_context=BOB)

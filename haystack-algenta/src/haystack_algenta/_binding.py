@@ -22,19 +22,27 @@ from ._tools import GIVEN, AlgentaTool
 
 def bind_tools(state: State) -> None:
     """Bind the tools of each step to this State's run. Each State has its own copy of the schema."""
-    merge = state.schema["messages"]["handler"]
+    merge, replace = (state.schema[key]["handler"] for key in ("messages", "tools"))
     find_state = ref(state)  # A cycle would keep the conversation in memory after the run.
+    displaced: list[list[Any]] = []
 
-    @wraps(merge)  # A State that is saved then names its own handler.
+    @wraps(replace)  # A State that is saved then names its own handler.
+    def keep_displaced(current: list[Tool], new: list[Tool]) -> Any:
+        """A hook can set another list, but the Agent still takes the tools from its own."""
+        displaced.append(current)
+        return replace(current, list(new))
+
+    @wraps(merge)
     def merge_and_bind(current: Any, new: Any) -> list[ChatMessage]:
         messages: list[ChatMessage] = merge(current, new)
         if messages and messages[-1].is_from(ChatRole.ASSISTANT) and (own := find_state()):
-            to_invoke = own.data["tools"]
-            own.data["tools"] = list(to_invoke)  # Hooks go on seeing the tools themselves.
-            to_invoke[:] = [_BoundTool(tool, own) for tool in to_invoke]
+            own.set("tools", own.data["tools"])  # Hooks get a copy, and go on seeing the tools themselves.
+            while displaced:
+                to_invoke = displaced.pop()
+                to_invoke[:] = [_BoundTool(tool, own) for tool in to_invoke]
         return messages
 
-    state.schema["messages"]["handler"] = merge_and_bind
+    state.schema["messages"]["handler"], state.schema["tools"]["handler"] = merge_and_bind, keep_displaced
 
 
 class _BoundTool:
