@@ -35,7 +35,7 @@ def bind_tools(state: State) -> None:
     @wraps(merge)
     def merge_and_bind(current: Any, new: Any) -> list[ChatMessage]:
         messages: list[ChatMessage] = merge(current, new)
-        if messages and messages[-1].is_from(ChatRole.ASSISTANT) and (own := find_state()):
+        if messages and messages[-1].role == ChatRole.ASSISTANT and (own := find_state()):
             own.set("tools", own.data["tools"])  # Hooks get a copy, and go on seeing the tools themselves.
             while displaced:
                 to_invoke = displaced.pop()
