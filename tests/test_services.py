@@ -17,6 +17,8 @@ from support.openai_endpoint import openai_endpoint
 from support.script import KEY, call
 from support.servers import running
 
+pytestmark = pytest.mark.processes
+
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 SECRETS = {
     "ALGENTA_API_KEY": KEY,

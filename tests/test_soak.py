@@ -8,6 +8,7 @@ import pytest
 SOAK = Path(__file__).parents[1] / "benchmarks" / "soak.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapter", ["haystack", "pydantic"])
 def test_a_short_soak_with_retries_breaks_no_promise(adapter):
     options = ["--adapter", adapter, "--calls", "240", "--timeout", "2", "--seed", "1023"]

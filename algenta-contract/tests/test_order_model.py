@@ -15,6 +15,7 @@ from datetime import timedelta
 from itertools import combinations, count
 
 import jwt
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -547,7 +548,8 @@ class World(RuleBasedStateMachine):
         assert {order.id for order in self.known if order.status == "delivered"} <= acted
 
 
-def test_random_histories(monkeypatch):
+@pytest.mark.parametrize("examples", [50, pytest.param(250, marks=pytest.mark.slow)])
+def test_random_histories(monkeypatch, examples):
     async def read_once(read_if_ended, timeout):
         """Nothing else runs meanwhile, so waiting would change nothing."""
         return await read_if_ended()
@@ -559,7 +561,7 @@ def test_random_histories(monkeypatch):
         monkeypatch.setattr(f"algenta_contract.pipeline.{module}.wait_for_completion", read_once)
     longer = int(os.environ.get("ORDER_MODEL_EXAMPLES", 0))
     own = settings(
-        max_examples=longer or 150,
+        max_examples=longer or examples,
         stateful_step_count=40,
         derandomize=not longer,
         database=None,
