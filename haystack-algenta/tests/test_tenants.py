@@ -4,20 +4,31 @@ import asyncio
 import contextlib
 import contextvars
 import gc
+import os
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from haystack import component
 from haystack.components.agents import State
 from haystack.hooks import hook
-from haystack.tools import ComponentTool, SearchableToolset, tool
+from haystack.tools import ComponentTool, SearchableToolset, Tool, tool
 from haystack.tools.errors import ToolInvocationError
 
 from algenta_stub import StubServer
 from algenta_stub.scripted import KEY, call
 from algenta_stub.scripted.haystack import seen_in
-from haystack_algenta import AlgentaToolDenied, Caller, ConfigurationError, Guardrails, Scenario, action
+from haystack_algenta import (
+    AlgentaToolDenied,
+    Caller,
+    ConfigurationError,
+    Guardrails,
+    Scenario,
+    action,
+    build_algenta_governance_hooks,
+)
 from haystack_helpers import DELEGATE, GO, agent, delegating, order, restock
 
 BOB = {"algenta": Caller(api_key="bobs", tenant="bob")}
@@ -91,21 +102,64 @@ def test_an_agent_in_a_hook_does_not_take_the_runs_place(tools, algenta_stub, ru
     assert keys(algenta_stub) == ["bobs"]
 
 
-@pytest.mark.parametrize("point", ["before_run", "before_llm"])
-def test_a_hook_that_sets_the_states_tools_costs_no_sub_agent_its_caller(tools, algenta_stub, run, point):
+SETTERS = {
+    "set": lambda state, tools: state.set("tools", tools),
+    "set with a handler": lambda state, tools: state.set("tools", tools, lambda old, new: new),
+    "assign": lambda state, tools: state.data.update(tools=tools),
+}
+
+
+@pytest.mark.parametrize("point", ["before_run", "before_llm", "before_tool", "after_tool"])
+@pytest.mark.parametrize("way", SETTERS)
+def test_a_hook_that_sets_the_tools_costs_no_sub_agent_its_caller(tools, algenta_stub, run, point, way):
     shared = [tools[0]]
 
     @hook
     def narrow(state: State):
-        state.set("tools", [])
-        state.set("tools", shared)
+        SETTERS[way](state, shared)
+        state.set("messages", [])
 
-    built = delegating(agent(tools, READ))
+    built = agent(delegating(agent(tools, READ, None, READ)).tools, DELEGATE, DELEGATE)
     built.hooks.setdefault(point, []).append(narrow)
     run(built, GO, hook_context=BOB)
 
-    assert keys(algenta_stub) == ["bobs"]
+    assert keys(algenta_stub) == ["bobs", "bobs"]
     assert shared[0] is tools[0]
+
+
+@pytest.mark.parametrize("point", ["before_llm", "before_tool"])
+def test_a_hook_can_remove_or_replace_a_tool_in_the_agents_list(tools, algenta_stub, run, point):
+    [helper] = delegating(agent(tools, READ)).tools
+
+    @hook
+    def edit(state: State):
+        state.data["tools"][:] = [helper]
+
+    built = agent([crash, replace(crash, name="helper")], [call("crash"), DELEGATE], hooks={point: [edit]})
+
+    assert "It broke" not in str(run(built, GO, hook_context=BOB)["messages"])
+    assert keys(algenta_stub) == ["bobs"]
+
+
+def test_the_hooks_can_be_added_twice(tools, algenta_stub, run):
+    built = delegating(agent(tools, READ))
+    run(built.clone(hooks=build_algenta_governance_hooks(built.hooks)), GO, hook_context=BOB)
+
+    assert keys(algenta_stub) == ["bobs"]
+
+
+@pytest.mark.parametrize("point", ["before_llm", "before_tool", "after_tool"])
+def test_a_hook_can_pickle_the_state(run, point):
+    loaded = []
+
+    @hook
+    def keep(state: State):
+        loaded.append(pickle.loads(pickle.dumps(state)))
+
+    here = Tool("here", "The folder.", {"type": "object"}, os.getcwd)
+    run(agent([here], call("here"), hooks={point: [keep]}), GO)
+
+    assert loaded[0].data["tools"] == [here]
 
 
 def test_a_tool_that_is_found_by_search_acts_for_the_same_caller(tools, algenta_stub, run):

@@ -4,55 +4,65 @@ Haystack passes nothing from an Agent to one that it runs as a tool, except a co
 A hook cannot set one for the whole run: no hook runs when an Agent raises, so the value would stay behind for
 the next run, which may be another tenant's. So each tool is wrapped, and sets it for its own call alone.
 
-An Agent keeps the present step's tools in a list in its State, and takes them from that list once the model
-has replied. The reply goes through the State's handler for `messages`, so that is where we wrap them.
+An Agent begins a step by putting a list of tools into its State. Then it stores the model's reply there, and
+takes the tools that the reply names from that same list. So the run's State does the wrapping, in between.
 """
 
-from functools import wraps
 from typing import Any
-from weakref import ref
 
 from haystack.components.agents import State
-from haystack.dataclasses import ChatMessage, ChatRole
+from haystack.tools.errors import ToolInvocationError
 from haystack.tools.tool import Tool
 
 from ._runs import calling
 from ._tools import GIVEN, AlgentaTool
 
+_WITHIN_A_STEP = ("before_llm", "before_tool", "after_tool")
+
 
 def bind_tools(state: State) -> None:
-    """Bind the tools of each step to this State's run. Each State has its own copy of the schema."""
-    merge, replace = (state.schema[key]["handler"] for key in ("messages", "tools"))
-    find_state = ref(state)  # A cycle would keep the conversation in memory after the run.
-    displaced: list[list[Any]] = []
+    """Bind the tools of each step to this State's run. Only the Agent can make the State."""
+    state.__class__ = _BindingState
 
-    @wraps(replace)  # A State that is saved then names its own handler.
-    def keep_displaced(current: list[Tool], new: list[Tool]) -> Any:
-        """A hook can set another list, but the Agent still takes the tools from its own."""
-        displaced.append(current)
-        return replace(current, list(new))
 
-    @wraps(merge)
-    def merge_and_bind(current: Any, new: Any) -> list[ChatMessage]:
-        messages: list[ChatMessage] = merge(current, new)
-        if messages and messages[-1].role == ChatRole.ASSISTANT and (own := find_state()):
-            own.set("tools", own.data["tools"])  # Hooks get a copy, and go on seeing the tools themselves.
-            while displaced:
-                to_invoke = displaced.pop()
-                to_invoke[:] = [_BoundTool(tool, own) for tool in to_invoke]
-        return messages
+class _BindingState(State):
+    """Wraps the step's tools once the model has asked for one."""
 
-    state.schema["messages"]["handler"], state.schema["tools"]["handler"] = merge_and_bind, keep_displaced
+    _unbound: list[Any] | None = None
+    """The Agent's own list. A hook can store another in its place, which the Agent ignores."""
+    _hooks_have_begun = False
+
+    def set(self, key: str, value: Any, handler_override: Any = None) -> None:
+        super().set(key, value, handler_override)
+        match key:
+            case "hook_point":
+                self._hooks_have_begun = value in _WITHIN_A_STEP
+            case "step_count":
+                self._hooks_have_begun = False
+            case "tools" if not self._hooks_have_begun:
+                self._unbound = value
+            case "messages" if self._unbound and any(last.tool_calls for last in self.data[key][-1:]):
+                self._bind(self._unbound)
+
+    def _bind(self, tools: list[Any]) -> None:
+        """Wrap the Agent's list in place. Hooks get a copy, and so go on seeing the tools themselves."""
+        shown, self._unbound = list(tools), None
+        if self.data["tools"] is tools:
+            self.data["tools"] = shown
+        tools[:] = [_BoundTool(tool, self, shown) for tool in shown]
 
 
 class _BoundTool:
     """Stands in for a tool during one step of one run.
 
     The tool itself is shared between runs, and a copy will not do: a dropped `MCPTool` closes its connection.
+
+    Args:
+        shown: The list that hooks see. One of them may yet remove this tool from it, or replace it.
     """
 
-    def __init__(self, tool: Tool, state: State) -> None:
-        self.name, self._tool, self._state = tool.name, tool, state
+    def __init__(self, tool: Tool, state: State, shown: list[Tool]) -> None:
+        self.name, self._tool, self._state, self._shown = tool.name, tool, state, shown
         self._given: dict[str, Any] = {}
         if isinstance(tool, AlgentaTool) and (mapping := tool.inputs_from_state):
             # A read finds its callers through `calling()`, so Haystack need not copy `hook_context`,
@@ -70,8 +80,14 @@ class _BoundTool:
 
     def invoke(self, /, **arguments: Any) -> Any:
         with calling(self._state):
-            return self._tool.invoke(**self._given | arguments)
+            return self._find_shown().invoke(**self._given | arguments)
 
     async def invoke_async(self, /, **arguments: Any) -> Any:
         with calling(self._state):
-            return await self._tool.invoke_async(**self._given | arguments)
+            return await self._find_shown().invoke_async(**self._given | arguments)
+
+    def _find_shown(self) -> Tool:
+        for tool in self._shown:
+            if tool.name == self.name:
+                return tool
+        raise ToolInvocationError(f"Tool '{self.name}' is not available.", tool_name=self.name)
