@@ -29,7 +29,7 @@ from pydantic_ai import (
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import FunctionModel
 
-from pydantic_ai_algenta import AlgentaToolset, Guardrails, Scenario, action, execution_outcomes
+from pydantic_ai_algenta import Algenta, AlgentaToolset, Guardrails, Scenario, action, execution_outcomes
 
 ENGINE, STORE, TURN, *NAMES = sys.argv[1:]
 KILLED = [name for name in NAMES if "killed" in name]
@@ -98,7 +98,8 @@ def agent_for(route):
         options = {
             "wrapped": MCPToolset(os.environ["ALGENTA_BASE_URL"], headers=login, id="own", init_timeout=120)
         }
-    toolset = AlgentaToolset(
+    as_capability = route == "action"
+    algenta = (Algenta if as_capability else AlgentaToolset)(
         profile="execute",
         guardrails=Guardrails(require_approval=lambda pending: "asking" in str(pending)),
         actions=[restock] * ("action" in route),
@@ -113,8 +114,8 @@ def agent_for(route):
         name=route,
         deps_type=str,
         output_type=[str, DeferredToolRequests],
-        toolsets=[toolset],
-        capabilities=[durability()],
+        toolsets=[] if as_capability else [algenta],
+        capabilities=[algenta, durability()] if as_capability else [durability()],
     )
 
 
