@@ -169,7 +169,7 @@ def test_a_tool_that_is_found_by_search_acts_for_the_same_caller(tools, algenta_
     assert keys(algenta_stub) == ["bobs"]
 
 
-def test_what_a_tool_leaves_running_has_no_caller_once_the_tool_has_returned(tools, algenta_stub, run):
+def test_what_a_tool_leaves_running_needs_a_caller_if_its_run_had_one(tools, algenta_stub, run):
     contexts = []
 
     @tool
@@ -178,9 +178,18 @@ def test_what_a_tool_leaves_running_has_no_caller_once_the_tool_has_returned(too
         contexts.append(contextvars.copy_context())
         return "Started."
 
-    run(agent([start_worker], call("start_worker")), GO, hook_context=BOB)
+    for callers in (BOB, {}):
+        run(agent([start_worker], call("start_worker")), GO, hook_context=callers)
+    bobs, nobodys = contexts
 
-    assert contexts[0].run(act, tools, algenta_stub) == [KEY] * 4
+    with pytest.raises(ConfigurationError, match="outlived"):
+        bobs.run(tools[0].invoke)
+    for hooks in (None, False):
+        with pytest.raises(ConfigurationError, match="outlived"):
+            bobs.run(agent(tools, order(1), hooks=hooks).run, GO)
+    bobs.run(agent(tools, READ).run, GO, hook_context={"algenta": Caller(api_key="adas")})
+    assert keys(algenta_stub) == ["adas"]
+    assert nobodys.run(act, tools, algenta_stub) == [KEY] * 4
 
 
 def test_a_tool_that_outlives_its_cancelled_run_keeps_the_caller(tools, algenta_stub):

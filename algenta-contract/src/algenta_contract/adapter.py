@@ -2,6 +2,7 @@
 
 from ._gateway import Gateway
 from ._orders import blocking
+from .config._caller import LEFT_RUNNING
 from .config._declaring import DECLARATION, ActionFunction, declared_names
 from .config._settings import Settings
 from .engine._senders import Sender
@@ -17,6 +18,7 @@ from .types._profiles import EXECUTE_DECISION, is_read
 __all__ = [
     "DECLARATION",
     "EXECUTE_DECISION",
+    "LEFT_RUNNING",
     "PENDING_KEY",
     "TOOL_KEY",
     "ActionFunction",

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary, ref
 from haystack.components.agents import State
 
 from algenta_contract import Caller, ConfigurationError
-from algenta_contract.adapter import PENDING_KEY, Outcome, Pending, Request, Run
+from algenta_contract.adapter import LEFT_RUNNING, PENDING_KEY, Outcome, Pending, Request, Run
 
 from ._results import find_orders
 
@@ -19,6 +19,8 @@ CALLER_KEY = "algenta"
 
 _MOST_EARLIER_ORDERS = 20
 _HOLD_NOTHING_BACK = ("delivered", "blocked", "expired", "cancelled")
+_GONE = object()
+"""Stands for the caller of a tool's call that has ended."""
 
 
 @dataclass
@@ -37,8 +39,8 @@ class AgentRun:
 
     state: ref[State]
     parent: "AgentRun | None"
-    run: Run = field(default_factory=Run)
-    inherited: dict[str, Any] = field(default_factory=dict)
+    run: Run
+    inherited: dict[str, Any]
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     outcomes: list[Outcome] = field(default_factory=list)
     delegated: dict[str, str] = field(default_factory=dict)
@@ -85,8 +87,8 @@ class AgentRun:
 
 
 _runs: WeakKeyDictionary[State, AgentRun] = WeakKeyDictionary()
-_calling: ContextVar[Sequence[State]] = ContextVar("algenta_calling", default=())
-"""The State of the run that the present code is a tool of, or nothing."""
+_calling: ContextVar[Sequence[object]] = ContextVar("algenta_calling", default=())
+"""The State of the run that the present code is a tool of, or `_GONE`, or nothing."""
 _begun: ContextVar[tuple[ref[State], ...]] = ContextVar("algenta_begun", default=())
 """The runs that began in this context, the latest first. Some have ended, so nothing inherits from these."""
 
@@ -94,9 +96,8 @@ _begun: ContextVar[tuple[ref[State], ...]] = ContextVar("algenta_begun", default
 def get_run(state: State) -> AgentRun:
     """The run that a State belongs to. Without our hooks, it is first known at its first write."""
     if (run := _runs.get(state)) is None:
-        run = _runs[state] = AgentRun(ref(state), _get_calling_run())
-        if run.parent:
-            run.run, run.inherited = run.parent.run, run.parent.callers
+        parent = _get_calling_run()
+        run = _runs[state] = AgentRun(ref(state), parent, parent.run if parent else Run(), find_callers(None))
     return run
 
 
@@ -120,28 +121,33 @@ def find_asking_state(context: object, call_id: str | None) -> State | None:
 def calling(state: State) -> Iterator[None]:
     """Enclose one call of a tool. An Agent or a tool of ours that runs inside it acts for this State's run.
 
-    A task that the tool leaves behind has a copy of the variable, so its list is emptied when the call ends.
+    A task that the tool leaves behind has a copy of the variable, so its list is changed when the call ends.
     Cancelling does not end a call: a plain function goes on in its thread, and must keep its caller.
     """
-    during_call = [state]
+    during_call: list[object] = [state]
+    afterwards = [_GONE] if get_run(state).callers else []
     token = _calling.set(during_call)
     try:
         yield
-        during_call.clear()
+        during_call[:] = afterwards
     except Exception:
-        during_call.clear()
+        during_call[:] = afterwards
         raise
     finally:
         _calling.reset(token)
 
 
 def _get_calling_run() -> AgentRun | None:
-    return next(map(get_run, _calling.get()), None)
+    return next((get_run(state) for state in _calling.get() if isinstance(state, State)), None)
 
 
 def find_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
     """The callers of a `hook_context`, or else the enclosing run's."""
-    return _read_callers(context) or (parent.callers if (parent := _get_calling_run()) else {})
+    if own := _read_callers(context):
+        return own
+    if parent := _get_calling_run():
+        return parent.callers
+    return {CALLER_KEY: _GONE} if _calling.get() else {}
 
 
 def _read_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -158,6 +164,8 @@ def _read_callers(context: Mapping[str, Any] | None) -> dict[str, Any]:
 def pick_caller(callers: Mapping[str, Any], prefix: str | None) -> Caller | None:
     """The caller for one toolset. One with a prefix looks under `algenta_PREFIX` first."""
     key = f"{CALLER_KEY}_{prefix}" if prefix and f"{CALLER_KEY}_{prefix}" in callers else CALLER_KEY
+    if callers.get(key) is _GONE:
+        raise ConfigurationError(LEFT_RUNNING)
     if key in callers and not isinstance(callers[key], Caller):
         kind = type(callers[key]).__name__
         raise ConfigurationError(f"hook_context[{key!r}] must be a Caller(...), not {kind}.")

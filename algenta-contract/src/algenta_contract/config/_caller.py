@@ -12,6 +12,13 @@ from ..types._errors import ConfigurationError
 from . import _checks
 from ._guardrails import Guardrails, check_guardrails
 
+LEFT_RUNNING = (
+    "This code has outlived the agent run or the tool that started it, so it cannot act for that run's "
+    "Caller. Give it a Caller of its own. To use the toolset's settings, start it in a new "
+    "contextvars.Context()."
+)
+"""Such code could be one tenant's job or a worker for all. Either guess could order under the wrong rules."""
+
 _TOOLSETS_KEY: Any = ...
 
 
