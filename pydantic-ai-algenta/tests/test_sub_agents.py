@@ -1,11 +1,13 @@
 """What a tool starts on the same engine is part of the tool's run: it has that run's Caller and limits."""
 
 import asyncio
+import threading
 from contextlib import suppress
 
 import pytest
 from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, Tool
 from pydantic_ai.capabilities import Capability, Hooks
+from pydantic_ai.models.test import TestModel
 
 from algenta_stub import StubServer
 from algenta_stub.scripted import HOOK, KEY, call
@@ -280,11 +282,36 @@ def test_runs_at_the_same_time_are_not_each_others_parents(outer_agent, stub):
     assert keys_by_amount(stub) == {**keys, 3: KEY}
 
 
-def test_a_run_that_follows_in_the_same_task_is_its_own(outer_agent, stub):
+@pytest.mark.parametrize("ending", ["an answer", "an error", "a timeout", "a break", "a stream"])
+def test_a_run_that_follows_in_the_same_task_is_its_own(outer_agent, stub, ending):
+    async def work():
+        if ending == "an error":
+            raise LookupError
+        if ending == "a timeout":
+            deadline.reschedule(0)
+            await asyncio.Future()
+
+    async def run_outer(agent):
+        if ending == "a break":
+            async with agent.iter("Go.", deps=TENANTS_KEY) as steps:
+                async for step in steps:
+                    if Agent.is_call_tools_node(step):
+                        break
+        elif ending == "a stream":
+            async with agent.run_stream(
+                "Go.", deps=TENANTS_KEY, model=TestModel(call_tools=["work"])
+            ) as reply:
+                await reply.get_output()
+        else:
+            await agent.run("Go.", deps=TENANTS_KEY)
+
     async def main():
-        await outer_agent(call("rest"), tools=[Tool(lambda: None, name="rest")]).run("Go.", deps=TENANTS_KEY)
+        with suppress(LookupError, TimeoutError):
+            async with deadline:
+                await run_outer(outer_agent(call("work"), tools=[work]))
         await order_in_an_agent(build(stub.url), 1)
 
+    deadline = asyncio.Timeout(None)
     asyncio.run(main())
 
     assert keys_used(stub) == [KEY]
@@ -364,3 +391,88 @@ def test_a_run_takes_nothing_from_a_finished_one_with_the_same_id(stub):
     asyncio.run(main())
 
     assert [placed.user for placed in toolset.orders.find()] == ["ann", None]
+
+
+def test_a_tool_that_outlives_its_run_needs_a_caller_of_its_own(outer_agent, stub):
+    ended, done, refusals = threading.Event(), threading.Event(), []
+
+    def buy():
+        ended.wait(30)
+        for toolset in (build(stub.url), build(stub.url, caller=Caller(api_key=OTHERS_KEY))):
+            try:
+                asyncio.run(order_in_an_agent(toolset, 1))
+            except ConfigurationError as refusal:
+                refusals.append(str(refusal))
+        done.set()
+
+    async def main():
+        await outer_agent(call("buy"), tools=[buy], tool_timeout=0.5).run("Go.", deps=TENANTS_KEY)
+        ended.set()
+        await asyncio.to_thread(done.wait, 30)
+
+    asyncio.run(main())
+
+    assert keys_used(stub) == [OTHERS_KEY]
+    assert ["outlived" in refusal for refusal in refusals] == [True]
+
+
+def test_a_task_that_outlives_a_run_without_a_caller_uses_the_toolsets_settings(stub):
+    tasks, ended = [], asyncio.Event()
+
+    async def order_later():
+        await ended.wait()
+        await order_in_an_agent(build(stub.url), 1)
+
+    async def start():
+        tasks.append(asyncio.create_task(order_later()))
+
+    async def main():
+        await Agent(scripted(call("start")), tools=[start], toolsets=[build(stub.url)]).run("Go.")
+        ended.set()
+        await tasks[0]
+
+    asyncio.run(main())
+
+    assert keys_used(stub) == [KEY]
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
+@pytest.mark.parametrize("reader", ["first", "in each step"])
+def test_a_second_toolset_without_a_caller_does_not_hide_the_first_ones(stub, opening, reader):
+    async def delegate():
+        await order_in_an_agent(build(stub.url), 1)
+
+    given, first = OPENINGS[opening](tenant_options(stub))
+    reading, own = AlgentaToolset(base_url=stub.url, api_key=KEY).prefixed("data"), given.get("toolsets", [])
+    given["toolsets"] = [reading, *own] if reader == "first" else [*own, always(reading)]
+    asyncio.run(
+        Agent(scripted(*first, call("delegate")), tools=[delegate], **given).run("Go.", deps=TENANTS_KEY)
+    )
+
+    assert keys_used(stub) == [TENANTS_KEY]
+
+
+def test_a_sub_agent_with_the_enclosing_runs_id_is_refused(outer_agent, stub):
+    async def delegate():
+        await Agent(scripted(order(1)), toolsets=[build(stub.url)]).run("Go.", run_id="same")
+
+    with pytest.raises(ConfigurationError, match="run_id of its own"):
+        asyncio.run(
+            outer_agent(call("delegate"), tools=[delegate]).run("Go.", deps=TENANTS_KEY, run_id="same")
+        )
+
+    assert stub.calls("execute_decision") == []
+
+
+@pytest.mark.parametrize("loading", [{}, DEFERRED], ids=["at once", "deferred"])
+def test_a_capability_passes_its_caller_to_an_agent_in_the_first_hook(stub, loading):
+    hooks = Hooks()
+
+    @hooks.on.before_run
+    async def order_first(ctx):
+        await order_in_an_agent(build(stub.url), 1)
+
+    agent = Agent(scripted(), capabilities=[hooks, Algenta(**tenant_options(stub), **loading)])
+    asyncio.run(agent.run("Go.", deps=TENANTS_KEY))
+
+    assert keys_used(stub) == [TENANTS_KEY]

@@ -67,6 +67,7 @@ class EngineToolset(MCPToolset[Any]):
         gateway: The gateway with no caller.
         engine: The engine's address, in one spelling.
         functions: The settings that each agent run is asked for.
+        has_identity: It says itself who is calling, by such a function or a fixed caller.
     """
 
     def __init__(self, options: dict[str, Any], user_toolset: AbstractToolset[Any] | None) -> None:
@@ -90,6 +91,7 @@ class EngineToolset(MCPToolset[Any]):
         self.gateway = Gateway(Settings(**fixed), sender)
         self.engine = self.gateway.sender.address.replace("//localhost", "//127.0.0.1").rstrip("/")
         self._caller = None if "caller" in self.functions else options["caller"]
+        self.has_identity = bool(self._caller or self.functions)
         self._own_gateway = self.gateway.acting_for(self._caller)
         self._identity: Identity | None = None
         self._run_gateway: Gateway | None = None
@@ -190,7 +192,7 @@ class EngineToolset(MCPToolset[Any]):
         if (plain := (tool.tool_def.metadata or {}).get(UNIT_KEY)) is not None:
             result = await self.run_unit(units().validate_python(plain), ctx)
             return results().dump_python(result, mode="json")
-        enclosing = find_enclosing(self.engine, self.id, ctx.run_id)
+        enclosing = find_enclosing(self, ctx.run_id)
         state = enclosing.state if enclosing else RunState.of(ctx)
         state.run.record(outcome := await self._call(state.request(name, tool_args, ctx), ctx))
         return signal(outcome)
@@ -263,7 +265,7 @@ class EngineToolset(MCPToolset[Any]):
     async def _gateway_for(self, ctx: RunContext[Any]) -> Gateway:
         """The gateway that acts for a run. A run's own copy of this toolset makes it once."""
         if (gateway := self._run_gateway) is None:
-            enclosing = find_enclosing(self.engine, self.id, ctx.run_id)
+            enclosing = find_enclosing(self, ctx.run_id)
             gateway = self._acting_as(await self.identify(ctx, enclosing))
             self._run_gateway = gateway if self._in_a_run else None
         if self.user_toolset is None:
@@ -272,7 +274,7 @@ class EngineToolset(MCPToolset[Any]):
 
     async def _for_direct_use(self) -> tuple[Gateway, Run]:
         """For `MCPToolset`'s own methods. Called from a tool, they keep that tool's caller and limits."""
-        if (enclosing := find_enclosing(self.engine, self.id, None)) and not self.user_toolset:
+        if (enclosing := find_enclosing(self, None)) and not self.user_toolset:
             return self._acting_as(await enclosing.identify()), enclosing.state.run
         return self.outside_a_run(), Run()
 

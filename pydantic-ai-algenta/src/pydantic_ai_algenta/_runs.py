@@ -11,8 +11,8 @@ from pydantic_ai import RunContext
 from pydantic_ai.capabilities import CombinedCapability, WrapperCapability
 from pydantic_ai.tool_manager import ToolManager
 
-from algenta_contract import LedgerEntry, PendingExecution
-from algenta_contract.adapter import EXECUTE_DECISION, PENDING_KEY, Outcome, Request, Run
+from algenta_contract import ConfigurationError, LedgerEntry, PendingExecution
+from algenta_contract.adapter import EXECUTE_DECISION, LEFT_RUNNING, PENDING_KEY, Outcome, Request, Run
 
 if TYPE_CHECKING:
     from ._engine import EngineToolset
@@ -70,56 +70,73 @@ class RunState:
 
 @dataclass(eq=False)
 class OpenRun:
-    """One toolset's part in an agent run. While it is entered, code in that context can find it.
+    """One toolset's part in an agent run. Code that runs, or is started, while it is entered can find it.
 
     Attributes:
         identify: Gives the run's caller and credentials.
-        entries: How often it is entered. A task can outlive the run, and must then find it closed.
+        entries: How often it is entered. A task or a thread can outlive the run, and then finds none.
     """
 
-    toolset_id: str | None
-    engine: str
-    run_id: str | None
+    toolset: "EngineToolset"
+    ctx: RunContext[Any]
     state: RunState
     identify: Callable[[], Awaitable[Identity]]
     entries: int = 0
 
     def __enter__(self) -> None:
         self.entries += 1
-        _open_runs.set((*(run for run in _find_open() if run is not self), self))
+        _runs.set((*_runs.get(), self))
 
     def __exit__(self, *error: object) -> None:
         self.entries -= 1
+        runs = list(_runs.get())
+        if self in runs:  # A generator can be closed from another context.
+            runs.remove(self)
+        _runs.set(tuple(runs))
 
 
-_open_runs: ContextVar[tuple[OpenRun, ...]] = ContextVar("algenta_runs", default=())
+_runs: ContextVar[tuple[OpenRun, ...]] = ContextVar("algenta_runs", default=())
+"""The runs that enclose the present code, or did when it was started, outermost first."""
 
 
-def _find_open() -> list[OpenRun]:
-    """The open runs of this context, outermost first. A closed one stays in the variable for a while."""
-    return [run for run in _open_runs.get() if run.entries]
+def find_enclosing(toolset: "EngineToolset", run_id: str | None) -> OpenRun | None:
+    """The nearest other run with a toolset on this engine. Raises if that had a caller, and has ended.
 
-
-def find_enclosing(engine: str, toolset_id: str | None, run_id: str | None) -> OpenRun | None:
-    """The nearest other run that has a toolset on this engine. Of several, it prefers the same id."""
-    runs = [run for run in _find_open() if run.engine == engine and run.run_id != run_id]
-    nearest = [run for run in runs if run.run_id == runs[-1].run_id]
-    return max(nearest, key=lambda run: run.toolset_id == toolset_id, default=None)
+    Of a run's several toolsets, it prefers one that says who is calling, and then one with the same id.
+    """
+    others = (run for run in _runs.get() if run.toolset.engine == toolset.engine and run.ctx.run_id != run_id)
+    runs = [run for run in others if run.entries or run.toolset.has_identity]
+    nearest = max(
+        (run for run in runs if run.ctx.run_id == runs[-1].ctx.run_id),
+        key=lambda run: (run.toolset.has_identity, run.toolset.id == toolset.id),
+        default=None,
+    )
+    if nearest is None or nearest.entries:
+        return nearest
+    if not toolset.has_identity:
+        raise ConfigurationError(LEFT_RUNNING)
+    return None
 
 
 def join_run(toolset: "EngineToolset", ctx: RunContext[Any]) -> OpenRun:
     """A toolset's part in a run. A toolset that is built anew in each step takes over the last one's."""
-    enclosing = find_enclosing(toolset.engine, toolset.id, ctx.run_id)
-    key = toolset.id, toolset.engine, ctx.run_id
+    enclosing = find_enclosing(toolset, ctx.run_id)
     identify = partial(toolset.identify, ctx, enclosing)
     late_runs = _LateRuns.of(ctx.tool_manager) if ctx.tool_manager else []
-    for run in (*late_runs, *_find_open()):
-        if (run.toolset_id, run.engine, run.run_id) == key:
+    for run in (*late_runs, *(run for run in _runs.get() if run.entries and run.ctx.run_id == ctx.run_id)):
+        if run.ctx.agent is not ctx.agent:
+            raise ConfigurationError("A sub-agent needs a run_id of its own, to act for the enclosing run.")
+        if _role_of(run.toolset) == _role_of(toolset):
             run.identify = identify
             return run
-    run = OpenRun(*key, enclosing.state if enclosing else RunState.of(ctx), identify)
+    run = OpenRun(toolset, ctx, enclosing.state if enclosing else RunState.of(ctx), identify)
     late_runs.append(run)
     return run
+
+
+def _role_of(toolset: "EngineToolset") -> object:
+    """What tells a toolset from the others of its run."""
+    return toolset.id, toolset.engine, toolset.has_identity
 
 
 @dataclass
