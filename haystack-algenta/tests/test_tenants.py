@@ -233,6 +233,18 @@ def test_hooks_see_the_agents_own_tools_and_can_save_its_state(tools, run):
     assert [(one is built.tools[0], handler) for one, handler in seen] == [(True, merge)] * 2
 
 
+def test_the_list_that_the_model_was_given_still_prints_as_its_tools(run):
+    given = []
+
+    @hook
+    def keep(state: State):
+        given.append(state.data["tools"])
+
+    run(agent([crash], call("crash"), hooks={"before_llm": [keep]}), GO)
+
+    assert repr(given[0]) == repr([crash])
+
+
 def test_a_component_that_is_a_tool_still_gets_the_state(run):
     @component
     class Counter:

@@ -78,6 +78,9 @@ class _BoundTool:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._tool, name)
 
+    def __repr__(self) -> str:
+        return repr(self._tool)
+
     def invoke(self, /, **arguments: Any) -> Any:
         with calling(self._state):
             return self._find_shown().invoke(**self._given | arguments)
