@@ -464,15 +464,12 @@ def test_a_sub_agent_with_the_enclosing_runs_id_is_refused(outer_agent, stub):
     assert stub.calls("execute_decision") == []
 
 
-@pytest.mark.parametrize("loading", [{}, DEFERRED], ids=["at once", "deferred"])
-def test_a_capability_passes_its_caller_to_an_agent_in_the_first_hook(stub, loading):
-    hooks = Hooks()
+def test_a_toolset_that_overrides_the_agents_own_passes_its_caller_on(outer_agent, stub):
+    async def delegate():
+        await order_in_an_agent(build(stub.url, id="shop"), 1)
 
-    @hooks.on.before_run
-    async def order_first(ctx):
-        await order_in_an_agent(build(stub.url), 1)
+    agent = outer_agent(call("delegate"), tools=[delegate])
+    with agent.override(toolsets=[build(stub.url, caller=Caller(api_key=OTHERS_KEY))]):
+        asyncio.run(agent.run("Go.", deps=TENANTS_KEY, model=scripted(call("delegate"))))
 
-    agent = Agent(scripted(), capabilities=[hooks, Algenta(**tenant_options(stub), **loading)])
-    asyncio.run(agent.run("Go.", deps=TENANTS_KEY))
-
-    assert keys_used(stub) == [TENANTS_KEY]
+    assert keys_used(stub) == [OTHERS_KEY]

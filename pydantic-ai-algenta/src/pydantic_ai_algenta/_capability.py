@@ -37,9 +37,8 @@ class Algenta(AbstractCapability[AgentDepsT], Options[AgentDepsT]):
         return self._toolset
 
     async def for_run(self, ctx: RunContext[AgentDepsT]) -> AbstractCapability[AgentDepsT]:
-        """Keep the caller in force from the run's first hook on, also if the capability is never loaded."""
-        is_needed = self.defer_loading or self._toolset._engine.has_identity
-        return CombinedCapability([self, _KeepCaller(self._toolset)]) if is_needed else self
+        """Keep a deferred capability's caller in force, whether or not the model loads it."""
+        return CombinedCapability([self, _KeepCaller(self._toolset)]) if self.defer_loading else self
 
     @classmethod
     def from_spec(
@@ -73,12 +72,12 @@ class Algenta(AbstractCapability[AgentDepsT], Options[AgentDepsT]):
 
 @dataclass
 class _KeepCaller(AbstractCapability[Any]):
-    """Lets sub-agents find a toolset that is not open yet. A deferred capability's own hooks do not run."""
+    """Lets sub-agents find a toolset that is not loaded. A deferred capability's own hooks do not run."""
 
     toolset: AlgentaToolset[Any]
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> Any:
-        with join_run(self.toolset._engine, ctx):
+        with join_run(self.toolset._engine, ctx, is_loaded=False):
             return await handler()
 
 

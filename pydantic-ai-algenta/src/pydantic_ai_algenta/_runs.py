@@ -74,6 +74,7 @@ class OpenRun:
 
     Attributes:
         identify: Gives the run's caller and credentials.
+        is_loaded: The run uses the toolset. If not, an override may have put another in its place.
         entries: How often it is entered. A task or a thread can outlive the run, and then finds none.
     """
 
@@ -81,6 +82,7 @@ class OpenRun:
     ctx: RunContext[Any]
     state: RunState
     identify: Callable[[], Awaitable[Identity]]
+    is_loaded: bool
     entries: int = 0
 
     def __enter__(self) -> None:
@@ -102,13 +104,13 @@ _runs: ContextVar[tuple[OpenRun, ...]] = ContextVar("algenta_runs", default=())
 def find_enclosing(toolset: "EngineToolset", run_id: str | None) -> OpenRun | None:
     """The nearest other run with a toolset on this engine. Raises if that had a caller, and has ended.
 
-    Of a run's several toolsets, it prefers one that says who is calling, and then one with the same id.
+    Of a run's several toolsets, it prefers one that says who is calling, then one in use, then the same id.
     """
     others = (run for run in _runs.get() if run.toolset.engine == toolset.engine and run.ctx.run_id != run_id)
     runs = [run for run in others if run.entries or run.toolset.has_identity]
     nearest = max(
         (run for run in runs if run.ctx.run_id == runs[-1].ctx.run_id),
-        key=lambda run: (run.toolset.has_identity, run.toolset.id == toolset.id),
+        key=lambda run: (run.toolset.has_identity, run.is_loaded, run.toolset.id == toolset.id),
         default=None,
     )
     if nearest is None or nearest.entries:
@@ -118,7 +120,7 @@ def find_enclosing(toolset: "EngineToolset", run_id: str | None) -> OpenRun | No
     return None
 
 
-def join_run(toolset: "EngineToolset", ctx: RunContext[Any]) -> OpenRun:
+def join_run(toolset: "EngineToolset", ctx: RunContext[Any], *, is_loaded: bool = True) -> OpenRun:
     """A toolset's part in a run. A toolset that is built anew in each step takes over the last one's."""
     enclosing = find_enclosing(toolset, ctx.run_id)
     identify = partial(toolset.identify, ctx, enclosing)
@@ -127,9 +129,9 @@ def join_run(toolset: "EngineToolset", ctx: RunContext[Any]) -> OpenRun:
         if run.ctx.agent is not ctx.agent:
             raise ConfigurationError("A sub-agent needs a run_id of its own, to act for the enclosing run.")
         if _role_of(run.toolset) == _role_of(toolset):
-            run.identify = identify
+            run.identify, run.is_loaded = identify, is_loaded
             return run
-    run = OpenRun(toolset, ctx, enclosing.state if enclosing else RunState.of(ctx), identify)
+    run = OpenRun(toolset, ctx, enclosing.state if enclosing else RunState.of(ctx), identify, is_loaded)
     late_runs.append(run)
     return run
 
