@@ -14,7 +14,7 @@ import pytest
 from haystack import component
 from haystack.components.agents import State
 from haystack.hooks import hook
-from haystack.tools import ComponentTool, SearchableToolset, Tool, tool
+from haystack.tools import AgentTool, ComponentTool, SearchableToolset, Tool, tool
 from haystack.tools.errors import ToolInvocationError
 
 from algenta_stub import StubServer
@@ -102,6 +102,13 @@ def test_an_agent_in_a_hook_does_not_take_the_runs_place(tools, algenta_stub, ru
     assert keys(algenta_stub) == ["bobs"]
 
 
+def delegating_twice(tools, **options):
+    helpers = [
+        AgentTool(agent=agent(tools, READ), name=name, description="Reads.") for name in ("one", "two")
+    ]
+    return agent(helpers, *(call(helper.name, **DELEGATE.arguments) for helper in helpers), **options)
+
+
 SETTERS = {
     "set": lambda state, tools: state.set("tools", tools),
     "set with a handler": lambda state, tools: state.set("tools", tools, lambda old, new: new),
@@ -119,12 +126,22 @@ def test_a_hook_that_sets_the_tools_costs_no_sub_agent_its_caller(tools, algenta
         SETTERS[way](state, shared)
         state.set("messages", [])
 
-    built = agent(delegating(agent(tools, READ, None, READ)).tools, DELEGATE, DELEGATE)
-    built.hooks.setdefault(point, []).append(narrow)
-    run(built, GO, hook_context=BOB)
+    run(delegating_twice(tools, hooks={point: [narrow]}), GO, hook_context=BOB)
 
     assert keys(algenta_stub) == ["bobs", "bobs"]
     assert shared[0] is tools[0]
+
+
+def test_a_run_that_an_exit_hook_continues_still_passes_its_caller_on(tools, algenta_stub, run):
+    @hook
+    def once_more(state: State):
+        state.set("continue_run", state.data["step_count"] == 1)
+        state.set("tools", [], lambda old, new: new)
+
+    built = delegating_twice(tools, exit_conditions=["one"], hooks={"on_exit": [once_more]})
+    run(built, GO, hook_context=BOB)
+
+    assert keys(algenta_stub) == ["bobs", "bobs"]
 
 
 @pytest.mark.parametrize("point", ["before_llm", "before_tool"])

@@ -17,8 +17,6 @@ from haystack.tools.tool import Tool
 from ._runs import calling
 from ._tools import GIVEN, AlgentaTool
 
-_WITHIN_A_STEP = ("before_llm", "before_tool", "after_tool")
-
 
 def bind_tools(state: State) -> None:
     """Bind the tools of each step to this State's run. Only the Agent can make the State."""
@@ -30,17 +28,15 @@ class _BindingState(State):
 
     _unbound: list[Any] | None = None
     """The Agent's own list. A hook can store another in its place, which the Agent ignores."""
-    _hooks_have_begun = False
+    _is_between_steps = True
 
     def set(self, key: str, value: Any, handler_override: Any = None) -> None:
         super().set(key, value, handler_override)
         match key:
-            case "hook_point":
-                self._hooks_have_begun = value in _WITHIN_A_STEP
-            case "step_count":
-                self._hooks_have_begun = False
-            case "tools" if not self._hooks_have_begun:
-                self._unbound = value
+            case "step_count" | "continue_run":  # The Agent's last word in a step, and after `on_exit` hooks.
+                self._is_between_steps = True
+            case "tools" if self._is_between_steps and handler_override:
+                self._unbound, self._is_between_steps = value, False
             case "messages" if self._unbound and any(last.tool_calls for last in self.data[key][-1:]):
                 self._bind(self._unbound)
 
