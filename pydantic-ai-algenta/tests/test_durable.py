@@ -48,7 +48,7 @@ QUICK = {
     "databaseaction:killed",
     "databaseaction:killed-logging",
 }
-"""What Temporal and DBOS run by default. The rest is marked slow, as is all of Prefect."""
+"""What Temporal and DBOS run in each environment. The rest is marked slow, as is all of Prefect."""
 WORKFLOWS = {}
 
 
@@ -58,9 +58,8 @@ def under_each_engine(*scenarios, routes=ROUTES, engines=("temporal", "dbos", "p
         for name in (f"{route}:{scenario}" for route in routes for scenario in scenarios):
             slow = engine == "prefect" or name not in QUICK
             WORKFLOWS.setdefault((engine, slow), []).append(name)
-            cases.append(
-                pytest.param((engine, slow, name), id=f"{engine}-{name}", marks=[pytest.mark.slow] * slow)
-            )
+            mark = pytest.mark.slow if slow else pytest.mark.processes
+            cases.append(pytest.param((engine, slow, name), id=f"{engine}-{name}", marks=mark))
     return pytest.mark.parametrize("ran", cases, indirect=True)
 
 
