@@ -12,6 +12,7 @@ from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.models.function import FunctionModel
 
 from algenta_contract.engine import _loop
+from algenta_contract.telemetry._tracing import traced
 from pydantic_ai_algenta import AlgentaToolset, Caller, ExecutionReceipt, Guardrails, execution_outcomes
 from support.script import HOOK, KEY, RISKY, SAFE, simulate
 
@@ -20,7 +21,7 @@ WRITES = ("simulate", "log_decision", "execute_decision")
 
 
 def is_writing():
-    return any(task.get_coro().__name__ == "observe" for task in list(_loop._tasks))
+    return any(task.get_coro().cr_code is traced.__code__ for task in list(_loop._tasks))
 
 
 class Conversation:
