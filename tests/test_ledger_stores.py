@@ -189,6 +189,7 @@ def test_a_budget_counts_exactly_its_period_whatever_became_of_the_orders(ledger
 # Races
 
 
+@pytest.mark.processes
 def test_eight_processes_race_for_a_twin_a_budget_and_an_answer(ledger_url, stub):
     with racing(racer.race_for_orders, stub.url, ledger_url) as processes:
         pass
@@ -207,6 +208,7 @@ def test_eight_processes_race_for_a_twin_a_budget_and_an_answer(ledger_url, stub
 
 
 @in_stores("sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in ("postgresql", "pgbouncer")))
+@pytest.mark.processes
 def test_eight_processes_race_while_some_are_killed(ledger_url, stub):
     own = [logged(stub) for _ in range(8)]
     fatal = [("log_decision", 3, []), ("execute_decision", racer.LIMIT + 4, []), ("log_decision", 12, [])]
